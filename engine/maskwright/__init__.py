@@ -1,0 +1,1 @@
+"""Proves the memory accesses of Triton kernels in bounds, with no GPU."""

@@ -1,0 +1,1 @@
+"""Turns facts about launches into findings; one file for each check."""

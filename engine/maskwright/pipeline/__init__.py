@@ -1,0 +1,1 @@
+"""Checks one file: finds launches, analyses them and builds the report."""
