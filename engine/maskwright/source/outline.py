@@ -49,7 +49,7 @@ class Outline:
         self.tree = ast.parse(source.text, source.path)
         self._trees = [self.tree, *embedded_modules(self.tree, source)]
         self._statements = [s for tree in self._trees for s in _statements(tree.body)]
-        self._imports = dict(_imported_names(self._statements))
+        self.imports = dict(_imported_names(self._statements))
 
     @cached_property
     def functions(self) -> list[JitFunction]:
@@ -57,6 +57,22 @@ class Outline:
         defined = (s for s in self._statements if isinstance(s, ast.FunctionDef))
         found = [self._describe(node) for node in defined if self._is_jit(node)]
         return sorted(found, key=lambda function: function.span)
+
+    @cached_property
+    def helpers(self) -> set[JitFunction]:
+        """The compiled functions that other compiled functions of this file refer to."""
+        mentioned = {
+            node.id
+            for function in self.functions
+            for statement in function.node.body
+            for node in ast.walk(statement)
+            if isinstance(node, ast.Name) and node.id != function.name
+        }
+        return {
+            function
+            for function in self.functions
+            if function.name in mentioned and f"{function.name}[" not in self.source.text
+        }
 
     def function_at(self, line: int) -> JitFunction | None:
         """The innermost compiled function around a line, its decorators included."""
@@ -80,14 +96,14 @@ class Outline:
         """A dotted name with import aliases undone: `L.load` is "triton.language.load"."""
         if isinstance(node, ast.Attribute):
             return f"{self.qualified(node.value)}.{node.attr}"
-        return self._imports.get(node.id, node.id) if isinstance(node, ast.Name) else ""
+        return self.imports.get(node.id, node.id) if isinstance(node, ast.Name) else ""
 
     def _is_jit(self, node: ast.FunctionDef) -> bool:
         for decorator in node.decorator_list:
             name = self.qualified(decorator.func if isinstance(decorator, ast.Call) else decorator)
             if name.endswith(".jit") and "triton" in name:
                 return True
-        if not any(name.startswith("triton") for name in self._imports.values()):
+        if not any(name.startswith("triton") for name in self.imports.values()):
             return False
         # A custom decorator or a later `triton.jit(f)` shows only in what the body calls.
         return any(self._is_device_call(call) for call in _own_calls(node))

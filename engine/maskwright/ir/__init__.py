@@ -1,0 +1,1 @@
+"""Reads Triton's printed IR into a small structured form."""
