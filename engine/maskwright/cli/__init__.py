@@ -1,0 +1,75 @@
+"""The `maskwright` command. Each subcommand imports only what it needs."""
+
+import argparse
+import signal
+import sys
+
+
+def main() -> int:
+    parser = _parser()
+    options = parser.parse_args()
+    try:
+        return _run(parser, options)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+    if options.version:
+        from importlib.metadata import version
+
+        print(f"maskwright {version('maskwright')}")
+        return 0
+    if options.subcommand == "check":
+        from maskwright.cli.check import Options, check
+
+        return check(
+            Options(options.paths, options.format, options.fix, options.diff, options.show_output)
+        )
+    if options.subcommand == "server":
+        from maskwright_lsp.server import serve
+
+        return serve()
+    if options.subcommand == "record":
+        command = options.command[1:] if options.command[:1] == ["--"] else options.command
+        if not command:
+            parser.error("record needs a command, as in: maskwright record -- pytest tests")
+        from maskwright.recording import record_command
+
+        return record_command(command)
+    parser.print_help(sys.stderr)
+    return 2
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="maskwright",
+        description="Proves the memory accesses of Triton kernels in bounds, with no GPU.",
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    subcommands = parser.add_subparsers(dest="subcommand", metavar="COMMAND")
+
+    check = subcommands.add_parser(
+        "check",
+        help="check files and folders",
+        description="Check files and folders. This runs the code of each file that has kernels.",
+        epilog="Exit status: 0 with no error, 1 with errors, 2 if something could not be checked.",
+    )
+    check.add_argument("paths", nargs="+", metavar="PATH", help="a Python file or a folder")
+    check.add_argument("--format", choices=("text", "json", "sarif"), default="text")
+    check.add_argument("--fix", action="store_true", help="write the proven fixes to the files")
+    check.add_argument("--diff", action="store_true", help="print them as a patch; write nothing")
+    check.add_argument(
+        "--show-output", action="store_true", help="pass what the checked code prints to stderr"
+    )
+
+    server = subcommands.add_parser("server", help="run the language server on stdin and stdout")
+    server.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # clients add it
+
+    record = subcommands.add_parser(
+        "record",
+        help="keep the launches of a real run for later checks",
+        usage="maskwright record -- COMMAND...",
+    )
+    record.add_argument("command", nargs=argparse.REMAINDER, help="such as: pytest tests")
+    return parser

@@ -1,0 +1,68 @@
+"""`--format json`."""
+
+import json
+
+from maskwright.report.merged import Merged
+from maskwright.report.model import Finding, Kernel, Site, Span
+
+
+def render_json(merged: Merged) -> str:
+    document = {
+        "version": 1,
+        "findings": [_finding(finding) for finding in merged.findings],
+        "sites": [_site(site) for site in merged.sites],
+        "kernels": [_kernel(kernel) for kernel in merged.kernels],
+        "incomplete": merged.incomplete,
+        "timing": {"analysis_s": round(merged.analysis_s, 6)},
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def _finding(finding: Finding) -> dict[str, object]:
+    return {
+        **_span(finding.span),
+        "code": finding.code,
+        "severity": finding.severity,
+        "message": finding.message,
+        "related": [{**_span(each.span), "message": each.message} for each in finding.related],
+        "fixes": [
+            {"title": fix.title, "edits": [{**_span(e.span), "text": e.text} for e in fix.edits]}
+            for fix in finding.fixes
+        ],
+    }
+
+
+def _site(site: Site) -> dict[str, object]:
+    return {
+        **_span(site.span),
+        "kernel": site.kernel,
+        "op": site.op,
+        "verdict": site.verdict,
+        "reason": site.reason,
+        "lanes": site.lanes,
+        "active_lanes": site.active_lanes,
+        "bytes": site.bytes,
+        "attempted_bytes": site.attempted_bytes,
+        "exact": site.exact,
+    }
+
+
+def _kernel(kernel: Kernel) -> dict[str, object]:
+    return {
+        "path": kernel.span.path,
+        "line": kernel.span.line,
+        "name": kernel.name,
+        "launches": kernel.launches,
+        "source": kernel.source,
+        "reason": kernel.reason,
+    }
+
+
+def _span(span: Span) -> dict[str, object]:
+    return {
+        "path": span.path,
+        "line": span.line,
+        "column": span.column,
+        "end_line": span.end_line,
+        "end_column": span.end_column,
+    }

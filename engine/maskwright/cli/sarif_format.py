@@ -1,0 +1,89 @@
+"""`--format sarif`: SARIF 2.1.0, for code scanning services."""
+
+import json
+import os
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import quote
+
+from maskwright.report.codes import page_of
+from maskwright.report.merged import Merged
+from maskwright.report.model import Finding, Fix, Span
+
+_LEVELS = {"error": "error", "warning": "warning", "info": "note", "hint": "note"}
+_BASE = "SRCROOT"
+
+
+def render_sarif(merged: Merged) -> str:
+    codes = sorted({finding.code for finding in merged.findings})
+    driver = {
+        "name": "Maskwright",
+        "version": version("maskwright"),
+        "rules": [_rule(code) for code in codes],
+    }
+    run = {
+        "tool": {"driver": driver},
+        "invocations": [{"executionSuccessful": not merged.incomplete}],
+        "originalUriBaseIds": {_BASE: {"uri": Path.cwd().as_uri().removesuffix("/") + "/"}},
+        "columnKind": "unicodeCodePoints",
+        "results": [_result(finding, codes) for finding in merged.findings],
+    }
+    return json.dumps({"version": "2.1.0", "runs": [run]}, indent=1) + "\n"
+
+
+def _rule(code: str) -> dict[str, object]:
+    page = page_of(code)
+    text = page.read_text(encoding="utf-8") if page else f"# {code}\n\n{code}"
+    sentence = " ".join(text.partition("\n")[2].strip().partition("\n\n")[0].split())
+    help_text = {"text": text, "markdown": text}
+    return {"id": code, "shortDescription": {"text": sentence}, "help": help_text}
+
+
+def _result(finding: Finding, codes: list[str]) -> dict[str, object]:
+    result = {
+        "ruleId": finding.code,
+        "ruleIndex": codes.index(finding.code),
+        "level": _LEVELS[finding.severity],
+        "message": {"text": finding.message},
+        "locations": [_location(finding.span)],
+        "relatedLocations": [
+            {"id": number, **_location(each.span), "message": {"text": each.message}}
+            for number, each in enumerate(finding.related)
+        ],
+        "fixes": [_fix(fix) for fix in finding.fixes],
+    }
+    return {key: value for key, value in result.items() if value != []}
+
+
+def _fix(fix: Fix) -> dict[str, object]:
+    changes = [
+        {
+            "artifactLocation": _artifact(path),
+            "replacements": [
+                {"deletedRegion": _region(edit.span), "insertedContent": {"text": edit.text}}
+                for edit in fix.edits
+                if edit.span.path == path
+            ],
+        }
+        for path in sorted({edit.span.path for edit in fix.edits})
+    ]
+    return {"description": {"text": fix.title}, "artifactChanges": changes}
+
+
+def _location(span: Span) -> dict[str, object]:
+    return {"physicalLocation": {"artifactLocation": _artifact(span.path), "region": _region(span)}}
+
+
+def _artifact(path: str) -> dict[str, str]:
+    if not Path(path).is_relative_to(Path.cwd()):
+        return {"uri": Path(path).as_uri()}
+    return {"uri": quote(os.fsencode(os.path.relpath(path))), "uriBaseId": _BASE}
+
+
+def _region(span: Span) -> dict[str, int]:
+    return {
+        "startLine": span.line,
+        "startColumn": span.column,
+        "endLine": span.end_line,
+        "endColumn": span.end_column,
+    }

@@ -1,0 +1,64 @@
+"""The last lines of the text format: what was checked, and why the rest was not."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from maskwright.cli.terminal import Style, printable, shown_path
+from maskwright.report.edits import automatic_fixes
+from maskwright.report.figures import plural
+from maskwright.report.merged import SEVERITIES, VERDICTS, Merged
+from maskwright.report.model import Kernel
+
+_SOURCES = {
+    "script": "by script",
+    "example": "by example",
+    "test": "by tests",
+    "recorded": "by recording",
+    "inferred": "by inference",
+}
+
+
+def render_summary(merged: Merged, style: Style, files: int, offer_fix: bool) -> str:
+    lines = list(_unchecked([kernel for kernel in merged.kernels if not kernel.launches], style))
+    if merged.kernels:
+        lines.append(_coverage(merged.kernels))
+    elif not merged.incomplete:
+        lines.append(f"No Triton kernels in {plural(files, 'file')}.")
+    if verdicts := Counter[str](site.verdict for site in merged.sites):
+        counts = ", ".join(f"{verdicts[each]:,} {each}" for each in VERDICTS if verdicts[each])
+        lines.append(f"{plural(len(merged.sites), 'site')}: {counts}.")
+    if merged.incomplete:
+        cut_short = plural(len(merged.incomplete), "file")
+        lines.append(style("error", f"{cut_short} could not be checked to the end."))
+    if merged.findings or merged.kernels:
+        lines.append(style("bold", _findings(merged, offer_fix)))
+    return "\n".join(lines) + "\n"
+
+
+def _unchecked(kernels: list[Kernel], style: Style) -> Iterator[str]:
+    by_reason: dict[str, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        by_reason[kernel.reason.partition("\n")[0]].append(kernel)
+    for reason, group in sorted(by_reason.items(), key=lambda item: -len(item[1])):
+        yield f"{style('warning', 'not checked')}: {printable(reason)}"
+        for kernel in group:
+            yield f"  {shown_path(kernel.span.path)}:{kernel.span.line}: {kernel.name}"
+    if kernels:
+        yield ""
+
+
+def _coverage(kernels: list[Kernel]) -> str:
+    sources = Counter(kernel.source for kernel in kernels if kernel.launches)
+    files = plural(len({kernel.span.path for kernel in kernels}), "file")
+    line = f"Checked {sources.total():,} of {plural(len(kernels), 'kernel')} in {files}"
+    parts = [f"{count:,} {_SOURCES[source]}" for source, count in sources.most_common()]
+    return f"{line}: {', '.join(parts)}." if parts else f"{line}."
+
+
+def _findings(merged: Merged, offer_fix: bool) -> str:
+    counts = Counter[str](finding.severity for finding in merged.findings)
+    found = [plural(counts[s], "note" if s == "info" else s) for s in SEVERITIES if counts[s]]
+    line = f"Found {', '.join(found)}." if found else "No findings."
+    if offer_fix and (fixable := len(automatic_fixes(merged.findings))):
+        line += f" {fixable:,} can be fixed with --fix."
+    return line

@@ -1,0 +1,113 @@
+"""`--format text`: findings with their source lines, then a table of the sites."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import groupby
+
+from maskwright.cli.terminal import Style, printable, shown_path, width
+from maskwright.report.edits import patched
+from maskwright.report.figures import byte_size, estimated, percentage
+from maskwright.report.merged import Merged
+from maskwright.report.model import Finding, Fix, Site, Span
+from maskwright.source.text import SourceText
+
+_EXCERPT_LINES = 6
+_HEADINGS = ("line", "kernel", "op", "verdict", "lanes", "active", "bytes", "attempted", "")
+_WORD_COLUMNS = ("kernel", "op", "verdict", "")
+
+_Sources = Callable[[str], SourceText]
+
+
+def render_text(merged: Merged, style: Style, all_sites: bool) -> str:
+    """Without `all_sites`, the table lists only the sites that are undecided."""
+    sources = cache(_source)
+    hints = [finding for finding in merged.findings if finding.severity == "hint"]
+    blocks = [list(_finding(f, sources, style)) for f in merged.findings if f.severity != "hint"]
+    blocks.append([_hint(finding, style) for finding in hints])
+    sites = [site for site in merged.sites if all_sites or site.verdict == "unknown"]
+    for path, group in groupby(sites, key=lambda site: site.span.path):
+        blocks.append([style("bold", shown_path(path)), *_table(list(group), style)])
+    return "".join("\n".join(lines) + "\n\n" for lines in blocks if lines)
+
+
+def position(span: Span) -> str:
+    return f"{shown_path(span.path)}:{span.line}:{span.column}"
+
+
+def _source(path: str) -> SourceText:
+    try:
+        return SourceText.read(path)
+    except (OSError, SyntaxError, ValueError):
+        return SourceText(path, "")
+
+
+def _hint(finding: Finding, style: Style) -> str:
+    headline = printable(finding.message.partition("\n")[0])
+    return f"{position(finding.span)}: {style('hint', f'hint[{finding.code}]')}: {headline}"
+
+
+def _finding(finding: Finding, sources: _Sources, style: Style) -> Iterator[str]:
+    span, source = finding.span, sources(finding.span.path)
+    headline, *details = map(printable, finding.message.split("\n"))
+    margin = " " * len(str(span.end_line))
+    label = style(finding.severity, f"{finding.severity}[{finding.code}]")
+    yield f"{label}: {style('bold', headline)}"
+    yield f"{margin}{style('frame', '-->')} {position(span)}"
+    if source.text:
+        yield style("frame", f"{margin} |")
+        for number in range(span.line, span.end_line + 1)[:_EXCERPT_LINES]:
+            line = source.line(number)
+            yield f"{style('frame', f'{number:>{len(margin)}} |')} {printable(line)}".rstrip()
+            indent, carets = _carets(span, number, line)
+            yield f"{style('frame', f'{margin} |')} {indent}{style(finding.severity, carets)}"
+    bullet = style("frame", f"{margin} =")
+    yield from (f"{bullet} {detail}" for detail in details)
+    for related in finding.related:
+        yield f"{bullet} {position(related.span)}: {printable(related.message)}"
+    for fix in finding.fixes[:1]:
+        yield f"{style('help', 'fix')}: {printable(fix.title)}"
+        yield from (f"{margin} {style('safe', f'+ {line}')}" for line in _new_lines(fix, source))
+
+
+def _carets(span: Span, number: int, line: str) -> tuple[str, str]:
+    start = span.column - 1 if number == span.line else len(line) - len(line.lstrip())
+    end = span.end_column - 1 if number == span.end_line else len(line)
+    return " " * width(line[:start]), "^" * max(width(line[start:end]), 1)
+
+
+def _new_lines(fix: Fix, source: SourceText) -> list[str]:
+    old = set(source.lines)
+    lines = SourceText(source.path, patched(source, fix.edits)).lines if old else []
+    return [printable(line.rstrip()) for line in lines if line not in old][:_EXCERPT_LINES]
+
+
+def _table(sites: list[Site], style: Style) -> Iterator[str]:
+    rows = [_HEADINGS, *map(_cells, sites)]
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = []
+        for heading, cell, room in zip(_HEADINGS, row, widths, strict=True):
+            padding = " " * (room - width(cell))
+            if row is _HEADINGS or heading == "verdict":
+                cell = cell and style("dim" if row is _HEADINGS else cell, cell)
+            cells.append(cell + padding if heading in _WORD_COLUMNS else padding + cell)
+        yield ("  " + "  ".join(cells)).rstrip()
+    if not all(site.exact for site in sites):
+        yield style("dim", "  ~ marks an estimate")
+
+
+def _cells(site: Site) -> tuple[str, ...]:
+    counts = (
+        f"{site.lanes:,}",
+        percentage(site.active_lanes, site.lanes),
+        byte_size(site.bytes),
+        byte_size(site.attempted_bytes),
+    )
+    return (
+        str(site.span.line),
+        printable(site.kernel),
+        site.op,
+        site.verdict,
+        *(estimated(count, site.exact) if site.lanes else "-" for count in counts),
+        printable(site.reason.partition("\n")[0]),
+    )

@@ -1,0 +1,55 @@
+"""Starts the warm process: `python -P -m maskwright.worker SOCKET_FD [batch]`."""
+
+import gc
+import os
+import signal
+import socket
+import sys
+import traceback
+
+from maskwright.job import Job
+from maskwright.report.model import Report
+from maskwright.worker import wire
+from maskwright.worker.warm import WarmProcess
+from maskwright.worker.wire import Channel, Kind, Message
+
+
+def main() -> None:
+    client = Channel(socket.socket(fileno=int(sys.argv[1])))
+    client.socket.set_inheritable(False)
+    batch = sys.argv[2:] == ["batch"]
+    del sys.argv[1:]
+    gc.disable()  # importing torch makes much to scan and little to collect
+    try:
+        process = _warm_up(client, batch)
+    except Exception:
+        client.send(Message(Kind.UNUSABLE, body=_startup_failure().encode(errors="replace")))
+        return
+    gc.enable()
+    signal.signal(signal.SIGTERM, lambda *_: client.socket.shutdown(socket.SHUT_RDWR))
+    process.serve()
+
+
+def _warm_up(client: Channel, batch: bool) -> WarmProcess:
+    from maskwright import capture
+    from maskwright.pipeline.check import check_file, warm_up
+
+    warm_up()
+    # cattrs writes its converters on first use, which no child should have to do.
+    wire.decode(wire.encode(Job("", "")), Job)
+    wire.encode(Report(""))
+    return WarmProcess(client, check_file, lambda: capture.importing(), batch)
+
+
+def _startup_failure() -> str:
+    error = sys.exception()
+    if type(error).__name__ == "Unusable":  # by name, as importing capture may be what failed
+        return str(error)
+    return f"the worker could not start in {sys.executable}: {error}\n{traceback.format_exc()}"
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    finally:
+        os._exit(0)  # torch takes half a second to shut down

@@ -1,0 +1,84 @@
+"""One check, in a process forked for it."""
+
+import faulthandler
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NoReturn
+
+from maskwright.job import Job
+from maskwright.memo import Memo
+from maskwright.report.model import Report
+from maskwright.worker import preload, wire
+from maskwright.worker.fork import DUMP_SIGNAL
+from maskwright.worker.wire import Channel, Kind, Message, Stop
+
+CheckFile = Callable[[Job, Memo, Callable[[Report], None]], Report]
+
+
+class Child:
+    def __init__(self, check_file: CheckFile, memo: Memo, preloaded: set[str]) -> None:
+        self._check_file = check_file
+        self._memo = memo
+        self._preloaded = preloaded
+        self._sending = threading.RLock()
+        self._progress = ("launching", "")
+
+    def run(self, channel: Channel, stack_fd: int) -> None:
+        self._channel = channel
+        _write_stack_on_death(stack_fd)
+        job = self._await_job()
+        try:
+            preload.evict_shadowed(self._preloaded, job)
+            self._known_modules = set(sys.modules)
+            self._memo.on_put = lambda key, value: self._send(wire.memo_message(key, value))
+            os.chdir(job.root)
+            self._publish(replace(self._check_file(job, self._memo, self._interim), stage="done"))
+        except BaseException:
+            stop = Stop("internal", traceback.format_exc())
+            self._send(Message(Kind.STOPPED, body=wire.encode(stop)))
+
+    def _await_job(self) -> Job:
+        while True:
+            for message in self._channel.receive():
+                if message.kind == Kind.JOB:
+                    return wire.decode(message.body, Job)
+                self._memo.put(*wire.memo_entry(message))
+
+    def _interim(self, report: Report) -> None:
+        if report.stage != "done":  # that one is also returned
+            self._publish(report)
+
+    def _publish(self, report: Report) -> None:
+        messages = [Message(Kind.REPORT, body=wire.encode(report))]
+        if report.stage != "launching" and (names := self._newly_imported(report)):
+            messages.insert(0, Message(Kind.IMPORTED, body=wire.encode(names)))
+        if (report.stage, report.activity) != self._progress:
+            self._progress = report.stage, report.activity
+            messages.insert(-1, Message(Kind.PROGRESS, body=report.stage.encode()))
+        self._send(*messages)
+
+    def _newly_imported(self, report: Report) -> list[str]:
+        names = [name for name in list(sys.modules) if name not in self._known_modules]
+        self._known_modules.update(names)
+        return preload.worth_keeping(names, project_files={report.path, *report.digests})
+
+    def _send(self, *messages: Message) -> None:
+        with self._sending:
+            self._channel.send(*messages)
+
+
+def _write_stack_on_death(stack_fd: int) -> None:
+    # All threads, since the signal may reach one that runs no Python.
+    faulthandler.enable(stack_fd, all_threads=True)
+    faulthandler.register(DUMP_SIGNAL, stack_fd, all_threads=True, chain=True)
+    real_exit = os._exit
+
+    def exit_with_stack(status: int) -> NoReturn:
+        faulthandler.dump_traceback(stack_fd, all_threads=True)
+        real_exit(status)
+
+    os._exit = exit_with_stack

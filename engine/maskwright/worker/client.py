@@ -1,0 +1,148 @@
+"""The worker as the server and the command line use it."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+
+from maskwright.job import Job
+from maskwright.report.model import Report
+from maskwright.worker import wire
+from maskwright.worker.stopped import stopped_report
+from maskwright.worker.wire import Kind, Message, Stop
+
+_EXIT_S = 1.0  # for the warm process to end its children
+
+
+class Worker:
+    """Starts the warm process on first use, and again whenever it has died."""
+
+    def __init__(self, batch: bool = False, show_output: bool = False) -> None:
+        """`show_output` passes what users' code prints on to this process's stderr."""
+        self._batch = batch
+        self._show_output = show_output
+        self._connection: _Connection | None = None
+        self._tickets = itertools.count(1)
+
+    @property
+    def ready(self) -> bool:
+        """Whether a check would start at once."""
+        return self._connection is not None and self._connection.ready
+
+    async def check(self, job: Job, on_report: Callable[[Report], None] | None = None) -> Report:
+        """Give the last report, after passing on the earlier ones. Cancelling kills the check."""
+        report = Report(job.path, stage="launching")
+        if not hasattr(os, "fork"):
+            why = "Maskwright needs Linux; on Windows, run it inside WSL"
+            return stopped_report(report, Stop("unusable", why), job)
+        if self._connection is None or self._connection.closed:
+            self._connection = _Connection(self._batch, self._show_output)
+        connection, ticket = self._connection, next(self._tickets)
+        inbox = connection.inboxes[ticket] = asyncio.Queue()
+        connection.send(Message(Kind.JOB, ticket, wire.encode(job)))
+        try:
+            while True:
+                message = await inbox.get()
+                if message.kind == Kind.STOPPED:
+                    return stopped_report(report, wire.decode(message.body, Stop), job)
+                report = wire.decode(message.body, Report)
+                if report.stage == "done":
+                    return report
+                if on_report:
+                    on_report(report)
+        except BaseException:
+            connection.send(Message(Kind.CANCEL, ticket))
+            raise
+        finally:
+            del connection.inboxes[ticket]
+
+    def close(self) -> None:
+        """End every process. A later check starts afresh."""
+        if self._connection:
+            self._connection.close()
+
+
+class _Connection:
+    """One warm process, from its start to its death."""
+
+    def __init__(self, batch: bool, show_output: bool) -> None:
+        self.inboxes: dict[int, asyncio.Queue[Message]] = {}
+        self.ready = False
+        self.closed = False
+        ours, theirs = socket.socketpair()
+        output = 2 if show_output else subprocess.DEVNULL
+        # `-P` and the folder keep a project's own numpy.py from standing in for the real one.
+        command = [sys.executable, "-P", "-m", "maskwright.worker", str(theirs.fileno())]
+        with theirs:
+            self._process = subprocess.Popen(
+                [*command, "batch"] if batch else command,
+                cwd=os.sep,
+                env=_environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._channel = wire.Channel(ours)
+        self._unsent: list[Message] = []  # held until it listens, so that sending never blocks
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(ours, self._read)
+
+    def send(self, message: Message) -> None:
+        if self.ready:
+            with contextlib.suppress(OSError):  # reading will tell that it has died
+                self._channel.send(message)
+        elif message.kind == Kind.CANCEL:
+            self._unsent = [held for held in self._unsent if held.ticket != message.ticket]
+        else:
+            self._unsent.append(message)
+
+    def close(self, stop: Stop | None = None) -> None:
+        if self.closed:
+            return
+        was_ready, self.ready, self.closed = self.ready, False, True
+        if not self._loop.is_closed():
+            self._loop.remove_reader(self._channel.socket)
+        self._channel.socket.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_EXIT_S if was_ready else 0)
+        self._process.kill()
+        status = self._process.wait()
+        if stop is None and was_ready:
+            stop = Stop("internal", f"the worker process ended with status {status}")
+        elif stop is None:
+            why = f"{sys.executable} ended with status {status} while importing torch and triton"
+            stop = Stop("unusable", why)
+        for ticket, inbox in self.inboxes.items():
+            inbox.put_nowait(Message(Kind.STOPPED, ticket, wire.encode(stop)))
+
+    def _read(self) -> None:
+        try:
+            messages = self._channel.receive()
+        except EOFError:
+            self.close()
+            return
+        for message in messages:
+            if message.kind == Kind.READY:
+                self.ready = True
+                while self._unsent:
+                    self.send(self._unsent.pop(0))
+            elif message.kind == Kind.UNUSABLE:
+                self.close(Stop("unusable", message.body.decode()))
+            elif inbox := self.inboxes.get(message.ticket):
+                inbox.put_nowait(message)
+
+
+def _environment() -> dict[str, str]:
+    # Thread pools do not survive a fork.
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    if search_path := environment.get("PYTHONPATH"):
+        # A check puts its project on the path by itself, once torch and numpy are imported.
+        folders = [f for f in search_path.split(os.pathsep) if os.path.normpath(f) != os.curdir]
+        environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders))
+    return environment

@@ -1,0 +1,172 @@
+"""The warm process: it has imported torch and triton, and forks a child for each check."""
+
+import contextlib
+import gc
+import os
+import select
+import time
+from collections.abc import Callable
+from functools import partial
+
+from maskwright.job import Job
+from maskwright.memo import Memo
+from maskwright.worker import wire
+from maskwright.worker.child import CheckFile, Child
+from maskwright.worker.fork import Fork
+from maskwright.worker.preload import Importing, Preloader
+from maskwright.worker.watch import Watch
+from maskwright.worker.wire import Channel, Kind, Message
+
+_TICK_S = 0.05  # how often limits are enforced
+_IDLE_S = 0.3  # the quiet that comes before preloading
+_BACKLOG_BYTES = 1 << 20  # past this, forking anew is cheaper than catching the spare up
+
+
+class WarmProcess:
+    def __init__(
+        self, client: Channel, check_file: CheckFile, importing: Importing, batch: bool
+    ) -> None:
+        """In a `batch` no idle time comes, so preloading does not wait for one."""
+        self._client = client
+        self._check_file = check_file
+        self._batch = batch
+        self._memo = Memo()
+        self._preloader = Preloader(importing)
+        self._forks: dict[Fork, Callable[[], None]] = {}  # each with what reads from it
+        self._watches: dict[int, Watch] = {}
+        self._spare: Fork | None = None  # forked ahead of its job
+        self._backlog = bytearray()  # memo entries that are newer than the spare
+        self._trial: Fork | None = None
+        self._dying: set[int] = set()
+        self._last_job_at = 0.0
+
+    def serve(self) -> None:
+        """Returns when the client has gone."""
+        gc.freeze()  # a collection in a child would copy every page that holds an object
+        try:
+            self._client.send(Message(Kind.READY))
+            while True:
+                self._use_spare_time()
+                self._handle_input()
+                for watch in self._watches.values():
+                    watch.enforce()
+                self._dying = {pid for pid in self._dying if not os.waitpid(pid, os.WNOHANG)[0]}
+        except (EOFError, ConnectionError):
+            pass
+        finally:
+            for fork in list(self._forks):
+                self._discard(fork)
+            for pid in self._dying:
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(pid, 0)
+
+    def _handle_input(self) -> None:
+        forks = {fork.channel.socket: fork for fork in self._forks}
+        busy = self._watches or self._dying or self._preloader.has_work
+        ready, _, _ = select.select(
+            [self._client.socket, *forks], [], [], _TICK_S if busy else None
+        )
+        for connection in ready:
+            if connection is self._client.socket:
+                for message in self._client.receive():
+                    self._obey(message)
+            elif reader := self._forks.get(forks[connection]):
+                reader()
+
+    def _obey(self, message: Message) -> None:
+        if message.kind == Kind.JOB:
+            self._start(message)
+        elif watch := self._watches.pop(message.ticket, None):
+            self._discard(watch.fork)
+
+    def _start(self, message: Message) -> None:
+        fork = self._spare or self._fork_child()
+        with contextlib.suppress(ConnectionError):  # reading from it will tell how it died
+            fork.channel.socket.sendall(self._backlog + message.packed())
+        self._spare, self._backlog = None, bytearray()
+        watch = Watch(message.ticket, fork, wire.decode(message.body, Job).settings)
+        self._watches[watch.ticket] = watch
+        self._forks[fork] = partial(self._read_child, watch)
+        self._last_job_at = time.monotonic()
+
+    def _read_child(self, watch: Watch) -> None:
+        try:
+            messages = watch.fork.channel.receive()
+        except (EOFError, ValueError):
+            self._mourn(watch)
+            return
+        for message in messages:
+            if message.kind == Kind.MEMO:
+                self._remember(message)
+            elif message.kind == Kind.PROGRESS:
+                watch.progress(message.body.decode())
+            elif message.kind == Kind.IMPORTED:
+                self._preloader.want(wire.decode(message.body, list[str]))
+            else:
+                self._client.send(message._replace(ticket=watch.ticket))
+                if watch.stage == "done" or message.kind == Kind.STOPPED:
+                    self._discard(self._watches.pop(watch.ticket).fork)
+                    return
+
+    def _mourn(self, watch: Watch) -> None:
+        watch.fork.kill()
+        stop = watch.post_mortem(os.waitpid(watch.fork.pid, 0)[1])
+        del self._watches[watch.ticket], self._forks[watch.fork]
+        watch.fork.release()
+        self._client.send(Message(Kind.STOPPED, watch.ticket, wire.encode(stop)))
+
+    def _remember(self, message: Message) -> None:
+        self._memo.put(*wire.memo_entry(message))
+        if self._spare:
+            self._backlog += message.packed()
+            if len(self._backlog) > _BACKLOG_BYTES:
+                self._drop_spare()
+
+    def _use_spare_time(self) -> None:
+        """Do what makes later checks quicker, unless a user is waiting for this one."""
+        if not self._batch and any(w.stage == "launching" for w in self._watches.values()):
+            return
+        if self._batch or time.monotonic() - self._last_job_at > _IDLE_S:
+            if self._preloader.approved:
+                self._preload()
+            elif self._trial is None and self._preloader.begin_trial():
+                self._trial = Fork(self._preloader.run_trial, self._channels())
+                self._forks[self._trial] = partial(self._read_trial, self._trial)
+        if self._spare is None:
+            self._spare = self._fork_child()
+
+    def _read_trial(self, trial: Fork) -> None:
+        try:
+            self._preloader.harmless += len(trial.channel.receive())
+        except EOFError:
+            self._discard(trial)
+            self._trial = None
+            self._preloader.end_trial()
+
+    def _preload(self) -> None:
+        started = time.monotonic()
+        self._preloader.load_approved()
+        gc.freeze()
+        self._drop_spare()
+        for watch in self._watches.values():
+            watch.excuse(time.monotonic() - started)
+
+    def _fork_child(self) -> Fork:
+        child = Child(self._check_file, self._memo, self._preloader.packages)
+        fork = Fork(child.run, self._channels())
+        self._forks[fork] = self._drop_spare  # until it has a job, it can only die
+        return fork
+
+    def _channels(self) -> list[Channel]:
+        return [self._client, *(fork.channel for fork in self._forks)]
+
+    def _drop_spare(self) -> None:
+        if self._spare:
+            self._discard(self._spare)
+        self._spare, self._backlog = None, bytearray()
+
+    def _discard(self, fork: Fork) -> None:
+        fork.kill()
+        fork.release()
+        del self._forks[fork]
+        self._dying.add(fork.pid)
