@@ -22,34 +22,43 @@ class Merged:
 
 
 def merge(reports: list[Report]) -> Merged:
-    sites: dict[tuple[Span, str], dict[Site, None]] = defaultdict(dict)
+    sites: dict[tuple[Span, str], list[Site]] = defaultdict(list)
     for report in reports:
         for site in report.sites:
-            sites[site.span, site.op][site] = None  # equal ones come from the same launches
+            sites[site.span, site.op].append(site)
     return Merged(
-        findings=distinct_findings(f for report in reports for f in report.findings),
-        sites=[_summed(list(sites[key])) for key in sorted(sites)],
+        findings=_distinct(f for report in reports for f in report.findings),
+        sites=[combined_site(sites[key]) for key in sorted(sites)],
         kernels=sorted((k for report in reports for k in report.kernels), key=lambda k: k.span),
         incomplete=sorted(report.path for report in reports if report.incomplete),
         analysis_s=sum(report.analysis_s for report in reports),
     )
 
 
-def distinct_findings(findings: Iterable[Finding]) -> list[Finding]:
-    """Of the same fault at one site, reached from several files, the gravest stands."""
-    kept: dict[tuple[Span, str, str], Finding] = {}
+def identity_of(finding: Finding) -> tuple[Span, str, str]:
+    """Equal for the same fault at one site, reached from several files."""
+    return finding.span, finding.code, "" if finding.code in _BOUNDS_CODES else finding.message
+
+
+def _distinct(findings: Iterable[Finding]) -> list[Finding]:
+    kept: dict[object, Finding] = {}
     for finding in sorted(findings, key=lambda each: SEVERITIES.index(each.severity)):
-        detail = "" if finding.code in _BOUNDS_CODES else finding.message
-        kept.setdefault((finding.span, finding.code, detail), finding)
+        kept.setdefault(identity_of(finding), finding)
     return sorted(kept.values(), key=lambda finding: finding.span)
 
 
-def _summed(sites: list[Site]) -> Site:
+def combined_site(accounts: list[Site]) -> Site:
+    """One site as several reports saw it. Equal accounts come from the same launches."""
+    if len(accounts) == 1:
+        return accounts[0]
+    sites = sorted(dict.fromkeys(accounts), key=lambda site: VERDICTS.index(site.verdict))
     return replace(
-        min(sites, key=lambda site: VERDICTS.index(site.verdict)),
+        sites[0],
         lanes=sum(site.lanes for site in sites),
         active_lanes=sum(site.active_lanes for site in sites),
         bytes=sum(site.bytes for site in sites),
         attempted_bytes=sum(site.attempted_bytes for site in sites),
         exact=all(site.exact for site in sites),
+        rows=tuple(row for site in sites for row in site.rows),
+        more_rows=sum(site.more_rows for site in sites),
     )

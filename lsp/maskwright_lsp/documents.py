@@ -1,0 +1,99 @@
+"""The open files, and what the last check of each gave."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from maskwright.report.model import Report, Span
+from maskwright.source.text import SourceText
+from maskwright_lsp.line_map import LineMap
+
+State = Literal["idle", "checking", "cancelled", "untrusted", "excluded"]
+
+
+@dataclass
+class Result:
+    report: Report
+    texts: dict[str, SourceText]  # what was checked, of the files that the report points into
+    _maps: dict[str, LineMap] = field(default_factory=dict)
+
+    def follow(self, span: Span, now: SourceText) -> Span | None:
+        """Where a span stands in a later text of its file; None if its lines were edited."""
+        if span.path not in self.texts:
+            return None
+        if span.path not in self._maps or self._maps[span.path].new is not now:
+            self._maps[span.path] = LineMap(self.texts[span.path], now)
+        return self._maps[span.path].follow(span)
+
+
+@dataclass(eq=False)
+class Document:
+    uri: str
+    source: SourceText  # the editor's text, under the file's resolved path
+    version: int
+    state: State = "idle"
+    activity: str = ""
+    result: Result | None = None
+
+    @property
+    def path(self) -> str:
+        return self.source.path
+
+    def edit(self, text: str, version: int) -> None:
+        self.source = SourceText(self.path, text.removeprefix("\ufeff"))
+        self.version = version
+
+
+class Documents:
+    def __init__(self) -> None:
+        self._by_uri: dict[str, Document] = {}
+
+    def __iter__(self) -> Iterator[Document]:
+        return iter(list(self._by_uri.values()))
+
+    def open(self, uri: str, path: str, text: str, version: int) -> Document:
+        document = self._by_uri[uri] = Document(uri, SourceText(os.path.realpath(path), ""), 0)
+        document.edit(text, version)
+        return document
+
+    def close(self, uri: str) -> Document | None:
+        return self._by_uri.pop(uri, None)
+
+    def get(self, uri: str) -> Document | None:
+        return self._by_uri.get(uri)
+
+    def at(self, path: str) -> Document | None:
+        return next((document for document in self if document.path == path), None)
+
+    def results_for(self, document: Document) -> list[Result]:
+        """Its own result, then those of the open files that use it as a helper."""
+        ordered = sorted(self, key=lambda each: each is not document)
+        return [d.result for d in ordered if d.result and document.path in d.result.texts]
+
+    def result_of(self, report: Report, known: list[SourceText]) -> Result:
+        """Find the texts that a report is about: among those known, in the editor, or on disk."""
+        texts = {}
+        for path in {report.path, *(span.path for span in _spans(report))}:
+            digest = report.digests.get(path)
+            in_editor = [document.source for document in self if document.path == path]
+            candidates = (text for text in [*in_editor, *known] if text.path == path)
+            text = next((t for t in candidates if t.digest == digest), None) or read_text(path)
+            if text is None or digest in (None, text.digest):
+                texts[path] = text or next(iter(in_editor), SourceText(path, ""))
+        return Result(report, texts)
+
+
+def read_text(path: str) -> SourceText | None:
+    with contextlib.suppress(OSError, SyntaxError, ValueError):
+        return SourceText.read(path)
+    return None
+
+
+def _spans(report: Report) -> Iterator[Span]:
+    yield from (site.span for site in report.sites)
+    for finding in report.findings:
+        yield finding.span
+        yield from (related.span for related in finding.related)
+        yield from (edit.span for fix in finding.fixes for edit in fix.edits)

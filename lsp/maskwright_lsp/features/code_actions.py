@@ -1,0 +1,135 @@
+"""Proven fixes, fix-all, example comments and ignore comments."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lsprotocol import types
+
+from maskwright.report.edits import automatic_fixes, compatible, edits_of, with_line_ends_of
+from maskwright.report.model import Finding, Fix, Span
+from maskwright.source.text import SourceText
+from maskwright_lsp import view
+from maskwright_lsp.documents import Document, Result, read_text
+from maskwright_lsp.editor import Editor
+from maskwright_lsp.features.diagnostics import diagnostic
+from maskwright_lsp.features.ignore_comment import ignore_fix
+from maskwright_lsp.scheduler import Scheduler
+
+QUICK_FIX = "quickfix"
+FIX_ALL = "source.fixAll.maskwright"
+REWRITE = "refactor.rewrite"
+
+_FIXES_S = 2.0  # how long a request waits for fixes that are still being proven
+
+
+class _Offer(NamedTuple):
+    kind: str
+    fix: Fix
+    solves: view.Placed[Finding] | None = None
+    preferred: bool | None = None
+
+
+def register(editor: Editor, scheduler: Scheduler) -> None:
+    options = types.CodeActionOptions([QUICK_FIX, FIX_ALL, REWRITE])
+
+    @editor.feature(types.TEXT_DOCUMENT_CODE_ACTION, options)
+    async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
+        document = editor.documents.get(params.text_document.uri)
+        if document is None:
+            return []
+        lines = range(params.range.start.line + 1, params.range.end.line + 2)
+        if params.context.trigger_kind != types.CodeActionTriggerKind.Automatic and any(
+            _touches(each.span, lines) and not each.item.fixes
+            for each in view.findings(editor.documents, document)
+        ):
+            await scheduler.wait_for(document, _FIXES_S)
+        return [
+            _action(editor, document, offer)
+            for offer in _offers(editor, document, lines)
+            if _is_wanted(offer.kind, params.context.only)
+        ]
+
+
+def _touches(span: Span, lines: range) -> bool:
+    return span.line < lines.stop and lines.start <= span.end_line
+
+
+def _is_wanted(kind: str, only: object) -> bool:
+    if not isinstance(only, list | tuple) or not only:
+        return True
+    return any(f"{kind}.".startswith(f"{getattr(each, 'value', each)}.") for each in only)
+
+
+def _offers(editor: Editor, document: Document, lines: range) -> Iterator[_Offer]:
+    findings = view.findings(editor.documents, document)
+    here = [each for each in findings if _touches(each.span, lines)]
+    for each in here:
+        for rank, fix in enumerate(each.item.fixes):
+            if _still_applies(editor, fix, each.result):
+                yield _Offer(QUICK_FIX, fix, each, preferred=rank == 0)
+    fixes = compatible(
+        fix
+        for each in findings
+        for fix in automatic_fixes([each.item])
+        if all(edit.span.path == document.path for edit in fix.edits)
+        and _still_applies(editor, fix, each.result)
+    )
+    if fixes:
+        everything = Fix("Apply every proven fix in this file", tuple(edits_of(fixes)))
+        yield _Offer(FIX_ALL, everything)
+        if len(fixes) > 1 and any(each.item.fixes for each in here):
+            yield _Offer(QUICK_FIX, everything)
+    for kernel in view.kernels(document):
+        example = kernel.item.example
+        if example and _still_applies(editor, example, kernel.result):
+            spans = [kernel.span, *(edit.span for edit in example.edits)]
+            inferred = kernel.item.source == "inferred" and here  # its warnings are about the call
+            if inferred or any(_touches(span, lines) for span in spans):
+                yield _Offer(REWRITE, example)
+    for each in here:
+        own = each.item.span.path == document.path
+        if own and (ignore := ignore_fix(document.source, each.span, each.item.code)):
+            yield _Offer(QUICK_FIX, ignore, each)
+
+
+def _current_text(editor: Editor, path: str) -> SourceText:
+    document = editor.documents.at(path)
+    return document.source if document else read_text(path) or SourceText(path, "")
+
+
+def _still_applies(editor: Editor, fix: Fix, result: Result) -> bool:
+    """A fix is proven for the text that was checked, and for no other."""
+    paths = {edit.span.path for edit in fix.edits}
+    return all(_current_text(editor, p).digest == result.report.digests.get(p) for p in paths)
+
+
+def _action(editor: Editor, document: Document, offer: _Offer) -> types.CodeAction:
+    return types.CodeAction(
+        title=offer.fix.title,
+        kind=offer.kind,
+        diagnostics=[diagnostic(editor, document, offer.solves)] if offer.solves else None,
+        is_preferred=offer.preferred,
+        edit=_workspace_edit(editor, document, offer.fix),
+    )
+
+
+def _workspace_edit(editor: Editor, asking: Document, fix: Fix) -> types.WorkspaceEdit:
+    changes: dict[str, list[types.TextEdit]] = {}
+    for edit in fix.edits:
+        path = edit.span.path
+        source = asking.source if path == asking.path else _current_text(editor, path)
+        change = types.TextEdit(editor.range_of(edit.span, source), with_line_ends_of(source, edit))
+        uri = asking.uri if path == asking.path else editor.uri_of(path)
+        changes.setdefault(uri, []).append(change)
+    if not editor.capability("workspace.workspace_edit.document_changes"):
+        return types.WorkspaceEdit(changes=changes)
+    # With versions, the editor refuses the edit if the text changes before it is applied.
+    versions = {document.uri: document.version for document in editor.documents}
+    return types.WorkspaceEdit(
+        document_changes=[
+            types.TextDocumentEdit(
+                types.OptionalVersionedTextDocumentIdentifier(uri, versions.get(uri)), edits
+            )
+            for uri, edits in changes.items()
+        ]
+    )

@@ -1,0 +1,54 @@
+"""Writes `# maskwright: ignore[code]`."""
+
+import ast
+import re
+import warnings
+
+from maskwright.report.edits import patched
+from maskwright.report.model import Edit, Finding, Fix, Span
+from maskwright.source.suppression import is_suppressed
+from maskwright.source.text import SourceText
+
+# These say that the check did not happen, which no comment can make right.
+_NOT_IGNORABLE = {
+    "bad-setting",
+    "crash",
+    "environment",
+    "internal-error",
+    "memory-limit",
+    "syntax-error",
+    "timeout",
+    "unreadable",
+}
+_EXISTING = re.compile(r"#\s*maskwright:\s*ignore\s*\[[^\]]*[^\]\s,]")
+
+
+def ignore_fix(source: SourceText, span: Span, code: str) -> Fix | None:
+    """On the first of the span's lines that can take a comment."""
+    if code in _NOT_IGNORABLE:
+        return None
+    for number in range(span.line, span.end_line + 1):
+        edit = _comment(source, number, code)
+        after = SourceText(source.path, patched(source, [edit]))
+        if is_suppressed(Finding(span, code, "error", ""), after) and _parses(after):
+            return Fix(f"Ignore {code} on this line", (edit,))
+    return None
+
+
+def _comment(source: SourceText, number: int, code: str) -> Edit:
+    line = source.line(number)
+    if existing := _EXISTING.search(line):
+        column, text = existing.end() + 1, f", {code}"
+    else:
+        column, text = len(line.rstrip()) + 1, f"  # maskwright: ignore[{code}]"
+    return Edit(Span(source.path, number, column, number, column), text)
+
+
+def _parses(source: SourceText) -> bool:
+    """Not so after a comment behind a backslash."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(source.text)
+    except (SyntaxError, ValueError):
+        return False
+    return True

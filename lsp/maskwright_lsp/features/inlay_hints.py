@@ -1,0 +1,42 @@
+"""The verdict and the traffic of each access, beside it."""
+
+from collections import Counter
+from dataclasses import replace
+
+from lsprotocol import types
+
+from maskwright.report.figures import byte_size, estimated, percentage
+from maskwright.report.model import Site
+from maskwright_lsp import view
+from maskwright_lsp.editor import Editor
+
+
+def register(editor: Editor) -> None:
+    @editor.feature(types.TEXT_DOCUMENT_INLAY_HINT)
+    def inlay_hints(params: types.InlayHintParams) -> list[types.InlayHint]:
+        document = editor.documents.get(params.text_document.uri)
+        if document is None:
+            return []
+        wanted = range(params.range.start.line + 1, params.range.end.line + 2)
+        sites = [s for s in view.sites(editor.documents, document) if s.span.end_line in wanted]
+        sharing = Counter(site.span.end_line for site in sites)
+        hints = []
+        for site in sorted(sites, key=lambda each: (each.span.end_line, each.span.end_column)):
+            span, line = site.span, document.source.line(site.span.end_line)
+            if sharing[span.end_line] == 1 and "#" not in line[span.end_column - 1 :]:
+                span = replace(span, end_column=len(line.rstrip()) + 1)  # don't split the code
+            if text := label(site.item):
+                position = editor.range_of(span, document.source).end
+                hints.append(types.InlayHint(position, text, padding_left=True))
+        return hints
+
+
+def label(site: Site) -> str:
+    """Within the 43 characters that VS Code shows."""
+    if site.verdict == "unreached":  # the lens speaks for a whole kernel that was not checked
+        return "" if site.reason.startswith("not checked") else "not reached"
+    parts = [site.verdict.replace("-", " ")]
+    if site.lanes:
+        parts.append(estimated(f"{percentage(site.active_lanes, site.lanes)} active", site.exact))
+        parts.append(estimated(byte_size(site.bytes), site.exact))
+    return " · ".join(parts)

@@ -1,0 +1,23 @@
+"""`maskwright/status`, for clients that declare the experimental capability `maskwrightStatus`."""
+
+from maskwright.report.model import Report
+from maskwright_lsp.documents import Document
+from maskwright_lsp.editor import Editor
+
+STATUS = "maskwright/status"
+
+
+def send_status(editor: Editor, document: Document) -> None:
+    if not editor.capability("experimental.maskwrightStatus"):
+        return
+    report = document.result.report if document.result else Report(document.path)
+    status = {
+        "uri": document.uri,
+        "state": document.state,
+        "kernels": len(report.kernels),
+        "checked": sum(kernel.launches > 0 for kernel in report.kernels),
+        "errors": sum(finding.severity == "error" for finding in report.findings),
+        "lowered": report.lowered,
+        "analysed": report.analysed,
+    }
+    editor.protocol.notify(STATUS, status)

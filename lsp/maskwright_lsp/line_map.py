@@ -1,0 +1,53 @@
+"""Carries spans from the text that was checked to the text as it is now."""
+
+import re
+from dataclasses import replace
+from difflib import SequenceMatcher
+
+from maskwright.report.model import Span
+from maskwright.source.text import SourceText
+
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+
+
+class LineMap:
+    def __init__(self, old: SourceText, new: SourceText) -> None:
+        self.new = new
+        self._moved = None if old.digest == new.digest else _unedited_lines(old, new)
+
+    def follow(self, span: Span) -> Span | None:
+        """None where a line of the span was edited, or one was put between them."""
+        if self._moved is None:
+            return span
+        if span.line not in self._moved:
+            return None
+        shift = self._moved[span.line] - span.line
+        if any(self._moved.get(n) != n + shift for n in range(span.line, span.end_line + 1)):
+            return None
+        return replace(span, line=span.line + shift, end_line=span.end_line + shift)
+
+
+def _unedited_lines(old: SourceText, new: SourceText) -> dict[int, int]:
+    # An editor that reads Latin-1 as UTF-8 shows one replacement character for each accent.
+    misread = "\ufffd" in new.text
+    before, after = (
+        [_NOT_ASCII.sub("?", line.rstrip()) if misread else line.rstrip() for line in text.lines]
+        for text in (old, new)
+    )
+    # Most edits are in one place, and trimming keeps the quadratic matcher away from the rest.
+    head = _common_length(before, after)
+    tail = _common_length(before[head:][::-1], after[head:][::-1])
+    middle = SequenceMatcher(
+        None, before[head : len(before) - tail], after[head : len(after) - tail]
+    )
+    blocks = [
+        (0, 0, head),
+        *((head + a, head + b, size) for a, b, size in middle.get_matching_blocks()),
+        (len(before) - tail, len(after) - tail, tail),
+    ]
+    return {a + n: b + n for a, b, size in blocks for n in range(1, size + 1)}
+
+
+def _common_length(first: list[str], second: list[str]) -> int:
+    differing = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))

@@ -1,0 +1,30 @@
+"""Builds hover text in which whatever came from the user's code stays text."""
+
+import re
+
+_CODE_SPAN = re.compile(r"(`[^`\n]+`)")
+_SPECIAL = re.compile(r"[\\`*\[\]<&|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>+=-]")
+
+
+def prose(text: str) -> str:
+    """Plain text as Markdown. Names in backticks become code, and nothing else has meaning."""
+    return "  \n".join(_line(line.strip()) for line in text.splitlines() if line.strip())
+
+
+def code(text: str) -> str:
+    return f"`{' '.join(text.replace('`', chr(39)).split())}`"
+
+
+def block(lines: list[str]) -> str:
+    """Fixed-width text, which keeps its columns in every editor."""
+    text = "\n".join(lines)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def _line(line: str) -> str:
+    # Two spans side by side would read as one with a double backtick, and so would unbalance.
+    parts = [line] if "``" in line else _CODE_SPAN.split(line)
+    return "".join(
+        part if index % 2 else _SPECIAL.sub(r"\\\g<0>", part) for index, part in enumerate(parts)
+    )

@@ -1,0 +1,182 @@
+"""Decides when each open file is checked, and keeps what comes back."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from maskwright.job import Job
+from maskwright.project import Project, find_project
+from maskwright.report.model import Kernel, Report
+from maskwright.source.opening import open_file
+from maskwright.source.outline import Outline
+from maskwright.source.text import SourceText
+from maskwright.worker.client import Worker
+from maskwright_lsp.documents import Document, Documents, State, read_text
+from maskwright_lsp.editor import log
+from maskwright_lsp.trust import Trust
+
+_TURNS = 2  # checks that nobody saved for, starting at once
+_TURN_S = 3.0  # the longest that one of them holds up the next
+
+
+@dataclass
+class _Check:
+    document: Document
+    project: Project
+    source: SourceText | None  # the file as it was on disk at the start
+    task: asyncio.Task[None] = field(init=False)
+    has_verdicts: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Scheduler:
+    def __init__(self, documents: Documents, trust: Trust) -> None:
+        # Called with True when a check has an answer, else with False.
+        self.on_change: Callable[[Document, bool], None] = lambda document, answered: None
+        self._documents = documents
+        self._trust = trust
+        self._worker = Worker()
+        self._checks: dict[Document, _Check] = {}  # the latest of each, running or not
+        self._turns = asyncio.Semaphore(_TURNS)
+
+    def check(self, document: Document, urgent: bool = True, ask_again: bool = False) -> None:
+        """Start a check in place of any that is running. One that is not urgent waits its turn."""
+        self.forget(document)
+        project = find_project(os.path.dirname(document.path))
+        check = self._checks[document] = _Check(document, project, read_text(document.path))
+        check.task = asyncio.create_task(self._run(check, urgent, ask_again))
+
+    def file_changed(self, path: str) -> None:
+        """Check again whatever rests on an older text of this file."""
+        source = read_text(path)
+        digest = source and source.digest
+        for document, check in list(self._checks.items()):
+            report = document.result and document.result.report
+            if path == document.path:
+                outdated = digest != (check.source and check.source.digest)
+            elif os.path.basename(path) == "pyproject.toml":
+                outdated = find_project(os.path.dirname(document.path)) != check.project
+            elif report and path in report.digests:
+                outdated = digest != report.digests[path]
+            else:  # what a failed import would have read is not on record
+                outdated = bool(report and report.incomplete and _names(document, path))
+            if outdated:
+                self.check(document, urgent=False)
+
+    def cancel(self, document: Document) -> None:
+        if document.state == "checking":
+            self._checks[document].task.cancel()
+            self._set_state(document, "cancelled")
+
+    def forget(self, document: Document) -> None:
+        if check := self._checks.pop(document, None):
+            check.task.cancel()
+
+    async def wait_for(self, document: Document, seconds: float) -> None:
+        if check := self._checks.get(document):
+            await asyncio.wait([check.task], timeout=seconds)
+
+    def close(self) -> None:
+        self._checks.clear()
+        self._worker.close()
+
+    async def _run(self, check: _Check, urgent: bool, ask_again: bool) -> None:
+        try:
+            if await self._may_run(check, ask_again):
+                await self._run_in_worker(check, urgent)
+        except Exception:
+            log.exception("the check of %s failed", check.document.path)
+            self._set_state(check.document, "cancelled")
+
+    async def _may_run(self, check: _Check, ask_again: bool) -> bool:
+        document, project = check.document, check.project
+        excluded, trusted = project.excludes(document.path), self._trust.is_granted(project.root)
+        had_kernels = document.result and document.result.report.kernels
+        if had_kernels and trusted and self._worker.ready and not excluded:
+            return True  # the worker opens the file anyway, so a save need not parse it twice
+        opened = open_file(document.path)
+        if isinstance(opened, Report):
+            relevant = "triton" in document.source.text and os.path.exists(document.path)
+            self._accept(check, opened if relevant and not excluded else Report(document.path))
+            return False
+        if not had_kernels or excluded or not trusted:
+            document.result = self._documents.result_of(_pending(opened), [opened.source])
+        if excluded or not trusted:
+            self._set_state(document, "excluded" if excluded else "untrusted")
+            if excluded or not await self._trust.request(project.root, ask_again):
+                return False
+            for other in self._documents if ask_again else ():
+                if other is not document and other.state == "untrusted":
+                    self.check(other, urgent=False)
+        return True
+
+    async def _run_in_worker(self, check: _Check, urgent: bool) -> None:
+        document, project = check.document, check.project
+        # After the job has gone out, so that redrawing does not delay it.
+        asyncio.get_running_loop().call_soon(self._announce, check)
+        document.state, document.activity = "checking", ""
+        if not self._worker.ready:
+            document.activity = "importing torch and triton"
+        if not urgent:
+            await self._take_turn(check)
+        job = Job(document.path, project.root, project.settings)
+        try:
+            self._accept(check, await self._worker.check(job, lambda r: self._accept(check, r)))
+        finally:
+            check.has_verdicts.set()
+
+    def _announce(self, check: _Check) -> None:
+        if self._checks.get(check.document) is check:
+            self.on_change(check.document, False)
+
+    async def _take_turn(self, check: _Check) -> None:
+        await self._turns.acquire()
+        asyncio.get_running_loop().call_later(_TURN_S, check.has_verdicts.set)
+        turn = asyncio.ensure_future(check.has_verdicts.wait())
+        turn.add_done_callback(lambda _: self._turns.release())
+
+    def _accept(self, check: _Check, report: Report) -> None:
+        document = check.document
+        if self._checks.get(document) is not check:
+            return
+        document.activity = report.activity
+        answered = report.stage != "launching"
+        if answered:
+            check.has_verdicts.set()
+        if answered or _is_worth_showing(report, document):
+            if report.kernels:
+                report = replace(report, findings=report.findings + check.project.mistakes)
+            known = [*document.result.texts.values()] if document.result else []
+            known += [check.source] if check.source else []
+            document.result = self._documents.result_of(report, known)
+        if report.stage == "done":
+            document.state = "idle"
+        self.on_change(document, answered)
+
+    def _set_state(self, document: Document, state: State) -> None:
+        document.state, document.activity = state, ""
+        self.on_change(document, False)
+
+
+def _pending(outline: Outline) -> Report:
+    """Names the kernels, so that each can say what is going on before any result has come."""
+    kernels = (Kernel(f.span, f.name) for f in outline.functions if f not in outline.helpers)
+    source = outline.source
+    digests = {source.path: source.digest}
+    return Report(source.path, "launching", kernels=tuple(kernels), digests=digests)
+
+
+def _is_worth_showing(early: Report, document: Document) -> bool:
+    """An early report that knows less than the last check did would only make things flicker."""
+    if early.findings or document.result is None:
+        return True
+    before = document.result.report
+    reached = {kernel.name for kernel in early.kernels if kernel.launches}
+    return not before.findings and all(k.name in reached for k in before.kernels if k.launches)
+
+
+def _names(document: Document, path: str) -> bool:
+    """Whether the document's text mentions the module at this path."""
+    folder, file = os.path.split(path)
+    module = os.path.basename(folder) if file == "__init__.py" else file.removesuffix(".py")
+    return module in document.source.text

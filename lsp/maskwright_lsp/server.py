@@ -1,0 +1,54 @@
+"""Puts the language server together."""
+
+import logging
+
+from lsprotocol import types
+
+from maskwright_lsp.documents import Document
+from maskwright_lsp.editor import Editor
+from maskwright_lsp.features import code_actions, code_lens, commands, hover, inlay_hints, sync
+from maskwright_lsp.features.diagnostics import Diagnostics
+from maskwright_lsp.features.progress import Progress
+from maskwright_lsp.features.refresh import Refresher
+from maskwright_lsp.features.status import send_status
+from maskwright_lsp.scheduler import Scheduler
+from maskwright_lsp.trust import Trust
+
+
+def serve() -> int:
+    """Speak the protocol on stdin and stdout until the editor leaves."""
+    logging.basicConfig(level=logging.ERROR, format="%(name)s: %(message)s")
+    editor = Editor()
+    trust = Trust(editor)
+    scheduler = Scheduler(editor.documents, trust)
+    diagnostics, refresher = Diagnostics(editor), Refresher(editor)
+    progress = Progress(editor, scheduler)
+
+    def show(document: Document, answered: bool) -> None:
+        diagnostics.publish(document if answered else None)
+        refresher.refresh()
+        progress.update(document)
+        send_status(editor, document)
+
+    scheduler.on_change = show
+    sync.register(editor, scheduler, diagnostics, show)
+    hover.register(editor)
+    inlay_hints.register(editor)
+    code_lens.register(editor)
+    code_actions.register(editor, scheduler)
+    commands.register(editor, scheduler)
+
+    @editor.feature(types.INITIALIZE)
+    def initialize(params: types.InitializeParams) -> None:
+        options = params.initialization_options
+        trust.everywhere = isinstance(options, dict) and options.get("trusted") is True
+
+    @editor.feature(types.SHUTDOWN)
+    def shutdown(_: None) -> None:
+        scheduler.close()
+
+    try:
+        editor.start_io()
+    finally:
+        scheduler.close()
+    return 0
