@@ -1,0 +1,1 @@
+"""A stand-in for CUDA that keeps its tensors in CPU memory."""

@@ -1,0 +1,165 @@
+"""`torch.cuda` and `torch.accelerator` for one idle GPU of the target's kind."""
+
+import contextlib
+from collections import defaultdict
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from maskwright.adapter.cuda.tensors import GPU
+from maskwright.adapter.gpus import Gpu
+from maskwright.adapter.patches import Patches, returning
+from maskwright.adapter.values.operators import names
+
+ELAPSED_MS = 1.0  # what every measurement of time gives
+
+_DOING_NOTHING = names(
+    "_lazy_init _lazy_call _sleep init set_device set_device_index set_device_idx set_stream "
+    "synchronize empty_cache ipc_collect manual_seed_all seed seed_all set_rng_state_all "
+    "reset_peak_memory_stats reset_max_memory_allocated reset_max_memory_cached "
+    "reset_accumulated_memory_stats set_per_process_memory_fraction set_sync_debug_mode "
+    "graph_pool_handle"
+)
+_GIVING_ZERO = names(
+    "current_device current_device_index current_device_idx _exchange_device "
+    "_maybe_exchange_device memory_allocated max_memory_allocated memory_reserved "
+    "max_memory_reserved memory_cached max_memory_cached utilization current_blas_handle"
+)
+
+
+class Idle(contextlib.ContextDecorator):
+    """A stream, an event, a graph or a context in which nothing is ever pending."""
+
+    cuda_stream = cuda_event = stream_id = device_index = idx = priority = 0
+    device = GPU
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def __enter__(self) -> "Idle":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+    def record_event(self, event: Any = None) -> Any:
+        return event or Idle()
+
+    query = returning(True)
+    elapsed_time = returning(ELAPSED_MS)
+    synchronize = record = wait = wait_event = wait_stream = returning(None)
+    capture_begin = capture_end = replay = reset = pool = step = returning(None)
+
+
+def install(patches: Patches, gpu: Gpu) -> None:
+    stream, properties = Idle(), _properties(gpu)
+    answers: dict[str, Any] = {
+        **dict.fromkeys(_DOING_NOTHING, returning(None)),
+        **dict.fromkeys(_GIVING_ZERO, returning(0)),
+        **dict.fromkeys(("Stream", "ExternalStream", "Event", "CUDAGraph", "StreamContext"), Idle),
+        **dict.fromkeys(("stream", "graph", "device", "device_of", "_DeviceGuard"), Idle),
+        "device_index": Idle,
+        "is_available": returning(True),
+        "is_initialized": returning(True),
+        "is_current_stream_capturing": returning(False),
+        "is_bf16_supported": returning(True),
+        "is_tf32_supported": returning(gpu.capability >= (8, 0)),
+        "device_count": returning(1),
+        "current_accelerator": returning(torch.device("cuda")),
+        "current_stream": returning(stream),
+        "default_stream": returning(stream),
+        "get_device_name": returning(gpu.name),
+        "get_device_properties": returning(properties),
+        "get_arch_list": returning([f"sm_{gpu.arch}" if gpu.backend == "cuda" else gpu.arch]),
+        "mem_get_info": returning((gpu.memory_bytes, gpu.memory_bytes)),
+        "get_memory_info": returning((gpu.memory_bytes, gpu.memory_bytes)),
+        "memory_stats": lambda device=None: defaultdict(int),
+        "memory_summary": returning(""),
+        "make_graphed_callables": lambda callables, *args, **kwargs: callables,
+        "manual_seed": torch.default_generator.manual_seed,
+        "initial_seed": torch.default_generator.initial_seed,
+        "get_rng_state": lambda device=None: torch.get_rng_state(),
+        "get_rng_state_all": lambda: [torch.get_rng_state()],
+        "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
+        "default_generators": (torch.default_generator,),
+    }
+    modules = (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.cuda.graphs)
+    for module in (*modules, getattr(torch, "accelerator", None)):
+        patches.update(module, {n: a for n, a in answers.items() if hasattr(module, n)})
+    patches.set(torch.cuda, "get_device_capability", returning(gpu.capability))
+    patches.set(torch, "get_device_module", _device_module)
+    patches.set(torch._C, "_cuda_getCurrentRawStream", returning(0))
+    patches.set(torch.version, "cuda", "12.8" if gpu.backend == "cuda" else None)
+    patches.set(torch.version, "hip", "7.0.0" if gpu.backend == "hip" else None)
+    patches.set(torch.backends.cuda, "is_built", returning(True))
+    patches.update(torch.cuda.nvtx, {"range": Idle})
+    for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
+        patches.set(torch.cuda.nvtx, name, returning(0))
+    patches.update(torch.cuda.profiler, {"profile": Idle, "start": Idle, "stop": Idle})
+    _install_typed_constructors(patches)
+    _install_autocast(patches)
+    _install_eager_mode(patches)
+
+
+def _properties(gpu: Gpu) -> SimpleNamespace:
+    return SimpleNamespace(
+        name=gpu.name,
+        major=gpu.capability[0],
+        minor=gpu.capability[1],
+        gcnArchName=gpu.arch if gpu.backend == "hip" else gpu.name,
+        total_memory=gpu.memory_bytes,
+        multi_processor_count=gpu.multiprocessors,
+        warp_size=gpu.warp_size,
+        shared_memory_per_block=48 << 10,
+        shared_memory_per_block_optin=gpu.shared_bytes,
+        shared_memory_per_multiprocessor=gpu.shared_bytes + 1024,
+        regs_per_multiprocessor=65536,
+        max_threads_per_block=1024,
+        max_threads_per_multi_processor=2048,
+        L2_cache_size=50 << 20,
+        is_integrated=0,
+        is_multi_gpu_board=0,
+        uuid="00000000-0000-0000-0000-000000000000",
+    )
+
+
+def _device_module(device: Any = None) -> Any:
+    return getattr(torch, "cuda" if device is None else torch.device(device).type)
+
+
+def _install_typed_constructors(patches: Patches) -> None:
+    for kind in names("Float Double Half BFloat16 Long Int Short Char Byte Bool"):
+        on_host = getattr(torch, f"{kind}Tensor")
+
+        def construct(cls: type, *args: Any, on_host: Any = on_host, **kwargs: Any) -> Any:
+            return on_host(*args).cuda()
+
+        members = {"__new__": construct, "__module__": "torch.cuda", "dtype": on_host.dtype}
+        patches.set(torch.cuda, f"{kind}Tensor", type(f"{kind}Tensor", (), members))
+
+
+def _install_autocast(patches: Patches) -> None:
+    """CUDA's autocast state is mirrored to the CPU's, which is the one that takes effect."""
+
+    def mirrored(setter: Any, *args: Any) -> None:
+        setter(*args)
+        if args[0] == "cuda":
+            setter("cpu", *args[1:])
+
+    patches.wrap(torch, "set_autocast_enabled", mirrored)
+    patches.wrap(torch, "set_autocast_dtype", mirrored)
+
+
+def _install_eager_mode(patches: Patches) -> None:
+    """Compilers are left out: the code that they are given runs as it is."""
+
+    def unchanged(function: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return unchanged if function is None else function
+
+    patches.set(torch, "compile", unchanged)
+    patches.set(torch.nn.Module, "compile", returning(None))
+    patches.update(torch.jit, {"script": unchanged, "trace": unchanged})
+    patches.update(torch.compiler, {"disable": unchanged, "allow_in_graph": unchanged})
+    patches.set(torch.compiler, "assume_constant_result", unchanged)
+    patches.set(torch.compiler, "reset", returning(None))

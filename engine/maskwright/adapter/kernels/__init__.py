@@ -1,0 +1,1 @@
+"""Turns calls of Triton kernels into launches."""

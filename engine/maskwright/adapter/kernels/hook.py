@@ -1,0 +1,174 @@
+"""Takes the place of Triton's launcher and autotuner."""
+
+import operator
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import torch
+import triton
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITCallable, JITFunction
+
+from maskwright.adapter.kernels.arguments import Arguments, Exposures, with_numbers
+from maskwright.adapter.kernels.call import Call, Semantics
+from maskwright.adapter.kernels.compile_errors import StaticAssertFailure
+from maskwright.adapter.kernels.compiled import Compiled
+from maskwright.adapter.kernels.functions import Function, identify
+from maskwright.adapter.kernels.lowering import Frontend, Lowerer
+from maskwright.adapter.patches import Patches
+from maskwright.launch import CompileFailure, KernelId, Launch, Place
+from maskwright.memo import Memo
+
+
+class Observer(Protocol):
+    def wants(self, kernel: KernelId) -> bool: ...
+    def launched(self, launch: Launch) -> None: ...
+    def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None: ...
+    def stack(self) -> tuple[Place, ...]: ...
+
+
+@dataclass
+class _Sweep:
+    """The configs of one autotuned call. Only one of them leaves its mark on the tensors."""
+
+    config: str = ""
+    calls: list[Call] = field(default_factory=list)
+    ruled_out: list[tuple[Call, CompileFailure, str]] = field(default_factory=list)
+    refused: list[Call] = field(default_factory=list)
+
+
+class LaunchHook:
+    def __init__(
+        self,
+        observer: Observer,
+        frontend: Frontend,
+        memo: Memo,
+        semantics: Semantics,
+        budget_s: float,
+    ) -> None:
+        self._observer = observer
+        self._frontend = frontend
+        self._lowerer = Lowerer(memo)
+        self._semantics = semantics
+        self._budget_s = budget_s
+        self._exposures = Exposures()
+        self._sweep: _Sweep | None = None
+
+    def install(self, patches: Patches) -> None:
+        patches.set(JITFunction, "run", lambda *args, **kwargs: self.run(*args, **kwargs))
+        patches.set(Autotuner, "run", lambda *args, **kwargs: self._tune(*args, **kwargs))
+        patches.set(Autotuner, "_bench", lambda *args, **kwargs: self._bench(*args, **kwargs))
+        # Triton's own hash parses the function and all that it calls.
+        patches.set(JITCallable, "__hash__", object.__hash__)
+        patches.set(
+            type(triton.knobs.runtime), "interpret", property(lambda _: False, lambda *_: None)
+        )
+        patches.wrap(torch.Tensor, "data_ptr", self._data_ptr)
+
+    def _data_ptr(self, original: Any, tensor: Any) -> int:
+        asker = sys._getframe(2).f_globals.get("__name__")  # Triton's binder has no module
+        if asker and not asker.startswith(("triton.", "torch.")):
+            self._exposures.add(tensor)
+        return int(original(tensor))
+
+    def run(self, function: Function, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        for hook in function.pre_run_hooks:
+            hook(*args, **kwargs)
+        args = with_numbers(args)
+        kwargs = {name: with_numbers(value) for name, value in kwargs.items()}
+        started = time.perf_counter()
+        bound, binding = self._frontend.bind(function, args, kwargs)
+        binding_s = time.perf_counter() - started
+        constants = {p.name: bound[p.name] for p in function.params if p.is_constexpr}
+        if not warmup:
+            programs = _grid(grid(bound) if callable(grid) else grid)
+            arguments = Arguments(binding, bound, self._budget_s)
+            arguments.expose(self._exposures.live())
+            self._launch(Call(binding, bound, arguments, programs, self._lowerer), binding_s)
+        return Compiled(binding, constants)
+
+    def _launch(self, call: Call, binding_s: float) -> None:
+        with self.sweeping() as sweep:
+            kernel = identify(call.binding.function)
+            if self._observer.wants(kernel):
+                started = time.perf_counter()
+                try:
+                    fresh = call.lower()
+                except StaticAssertFailure as failure:
+                    return sweep.ruled_out.append((call, failure, sweep.config))
+                except CompileFailure as failure:
+                    sweep.refused.append(call)
+                    return self._observer.refused(kernel, failure, sweep.config)
+                lowering_s = binding_s + time.perf_counter() - started if fresh else 0.0
+                launch, _ = call.launch(sweep.config, self._observer.stack(), lowering_s)
+                self._observer.launched(launch)
+            sweep.calls.append(call)
+
+    @contextmanager
+    def sweeping(self) -> Iterator[_Sweep]:
+        """Launches made inside are alternatives to one another."""
+        if self._sweep is not None:
+            yield self._sweep
+            return
+        sweep = self._sweep = _Sweep()
+        try:
+            yield sweep
+        finally:
+            self._sweep = None
+        if sweep.calls:
+            sweep.calls[-1].take_effect(self._semantics)
+        elif sweep.ruled_out and not sweep.refused:
+            call, failure, config = sweep.ruled_out[0]
+            self._observer.refused(identify(call.binding.function), failure, config)
+            call.take_effect(self._semantics)
+        elif sweep.refused:
+            sweep.refused[-1].take_effect(self._semantics)
+
+    def _tune(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+        configs = tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs
+        tuner.best_config, result = configs[0], None
+        with self.sweeping() as sweep:
+            for config in configs:
+                accepted = len(sweep.calls)
+                compiled = self._try_config(tuner, config, args, kwargs)
+                if len(sweep.calls) > accepted or result is None:
+                    tuner.best_config, result = config, compiled
+        tuner.nargs = None
+        return result
+
+    def _try_config(self, tuner: Any, config: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        options = config.all_kwargs()
+        named = {**tuner.nargs, **kwargs, **options}
+        if config.pre_hook is not None:
+            config.pre_hook(named)
+        if len(tuner.configs) > 1 and (tuner.reset_to_zero or tuner.user_defined_pre_hook):
+            tuner.pre_hook(named, reset_only=True)
+        with self.sweeping() as sweep:
+            sweep.config = config_label(config)
+            return tuner.fn.run(*args, **kwargs, **options)
+
+    def _bench(self, tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
+        """For subclasses that search by themselves, and then launch the config that they chose."""
+        outer, self._sweep = self._sweep, _Sweep()
+        try:
+            self._try_config(tuner, config, args, kwargs)
+            return [1.0 if self._sweep.calls else float("inf")] * 3
+        finally:
+            self._sweep = outer
+
+
+def config_label(config: Any) -> str:
+    shown = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
+    if config.num_ctas != 1:
+        shown["num_ctas"] = config.num_ctas
+    return ", ".join(f"{name}={value}" for name, value in shown.items() if value is not None)
+
+
+def _grid(sizes: Any) -> tuple[int, int, int]:
+    x, y, z = (*(operator.index(size) for size in sizes[:3]), 1, 1)[:3]
+    return x, y, z

@@ -1,0 +1,138 @@
+"""Runs Triton's frontend, and keeps the IR that it prints."""
+
+import json
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import triton
+from triton._C.libtriton import ir
+from triton.compiler import ASTSource, make_backend
+from triton.experimental.gluon._runtime import GluonASTSource
+from triton.runtime.jit import create_function_from_signature
+
+from maskwright.adapter.gpus import Gpu
+from maskwright.adapter.kernels.compile_errors import failure_from
+from maskwright.adapter.kernels.driver import driving, target_of
+from maskwright.adapter.kernels.fingerprint import Fingerprint
+from maskwright.adapter.kernels.functions import Function
+from maskwright.adapter.kernels.relocation import def_lines, relocated
+from maskwright.memo import Memo
+
+# Launch options that autotuning varies, and that the frontend seldom reads.
+TUNING_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """A kernel with its arguments specialised as the GPU would get them."""
+
+    function: Function
+    frontend: "Frontend"
+    specialization: list[Any]
+    options: dict[str, Any]  # the keyword arguments that are no parameters of the kernel
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        fixed = {k: v for k, v in self.options.items() if k not in TUNING_OPTIONS}
+        context = (triton.__version__, repr(self.frontend.target), sorted(fixed.items()))
+        return Fingerprint(self.function, self.specialization, context)
+
+
+class Frontend:
+    """The compiler for one target."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu
+        self.target = target_of(gpu)
+        self.backend = make_backend(self.target)
+        self._context = ir.context()
+        if hasattr(self._context, "disable_multithreading"):
+            self._context.disable_multithreading()  # a thread pool would not survive a fork
+        ir.load_dialects(self._context)
+        self.backend.load_dialects(self._context)
+
+    def bind(
+        self, function: Function, args: Any, kwargs: dict[str, Any]
+    ) -> tuple[dict[str, Any], Binding]:
+        """The arguments by name, and their specialization. Raises TypeError as a call would."""
+        binders = vars(function).setdefault("_maskwright_binders", {})
+        if self not in binders:
+            binders[self] = create_function_from_signature(
+                function.signature, function.params, self.backend
+            )
+            binders[self].__qualname__ = function.__name__
+        bound, specialization, options = binders[self](*args, **kwargs)
+        options["debug"] = bool(options.get("debug", function.debug) or triton.knobs.runtime.debug)
+        options["sanitize_overflow"] = False
+        return bound, Binding(function, self, specialization, options)
+
+    def module(self, binding: Binding, values: dict[str, Any]) -> tuple[Any, "WatchedOptions"]:
+        """Raises CompileFailure."""
+        function, backend = binding.function, self.backend
+        try:
+            options, signature, constexprs, attributes = function._pack_args(
+                backend, dict(binding.options), values, binding.specialization, None
+            )
+            source_type = GluonASTSource if function.is_gluon() else ASTSource
+            source = source_type(function, signature, constexprs, attributes)
+            watched = WatchedOptions(options)
+            with driving(self.gpu):
+                codegen = backend.get_codegen_implementation(options)
+                modules = backend.get_module_map()
+                return source.make_ir(
+                    self.target, watched, codegen, modules, self._context
+                ), watched
+        except Exception as error:
+            raise failure_from(error, binding.fingerprint.functions or [function]) from error
+
+
+frontend_for = cache(Frontend)
+
+
+class WatchedOptions:
+    """Notes whether the frontend looked at a tuning option."""
+
+    def __init__(self, options: Any) -> None:
+        self.plain = options
+        self.tuning_read = False
+
+    def __getattr__(self, name: str) -> Any:
+        self.tuning_read |= name in TUNING_OPTIONS
+        return getattr(self.plain, name)
+
+
+class Lowerer:
+    """Gives IR from this check, from an earlier one, or from the frontend."""
+
+    def __init__(self, memo: Memo) -> None:
+        self._memo = memo
+        self._recent: dict[tuple[Any, ...], tuple[str, Fingerprint]] = {}
+
+    def text(self, binding: Binding, values: dict[str, Any]) -> tuple[str, bool]:
+        """The IR, and whether it was lowered just now. Raises CompileFailure."""
+        fingerprint = binding.fingerprint
+        lines = def_lines(fingerprint.functions)
+        shared = f"ir:{fingerprint.digest}"
+        tuned = f"{shared}:{[binding.options.get(name) for name in TUNING_OPTIONS]}"
+        for key in (shared, tuned):
+            if (key, *lines) in self._recent:
+                return self._recent[key, *lines][0], False
+        stored = self._stored(shared, fingerprint) or self._stored(tuned, fingerprint)
+        if stored is not None:
+            key, text = stored
+        else:
+            module, options = binding.frontend.module(binding, values)
+            key, text = tuned if options.tuning_read else shared, module.str()
+            if fingerprint.lasting:
+                self._memo.put(key, f"{json.dumps(lines)}\n{text}".encode())
+        # Holding the fingerprint keeps alive the objects that it knows by identity.
+        self._recent[key, *lines] = text, fingerprint
+        return text, stored is None
+
+    def _stored(self, key: str, fingerprint: Fingerprint) -> tuple[str, str] | None:
+        entry = self._memo.get(key) if fingerprint.lasting else None
+        if entry is None:
+            return None
+        lines, _, text = entry.decode().partition("\n")
+        return key, relocated(text, fingerprint.functions, json.loads(lines))

@@ -1,0 +1,1 @@
+"""Tracks what tensors hold, and computes costly contents only when they are needed."""

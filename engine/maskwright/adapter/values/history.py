@@ -1,0 +1,166 @@
+"""The contents of a storage at one moment, and how to compute them if they were skipped.
+
+Versions never change their value, so a deferred step reads what it would have read at its time,
+whatever has been written since.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from maskwright.adapter.values.memory import Layout, Storage, Tensor, bytes_of, zeroed
+from maskwright.launch import Contents, Unavailable
+
+Known = NDArray[np.bool_]
+
+NEVER_WRITTEN = "were never written"
+FROM_UNWRITTEN = "come from memory that was never written"
+TOO_COSTLY = "would take too long to compute without a GPU"
+
+
+class Step(Protocol):
+    """Deferred work: a torch operation or a kernel launch."""
+
+    cost_s: float  # an estimate
+
+    def needs(self, wanted: Version) -> Sequence[Version]:
+        """What must be resolved before `run`."""
+
+    def run(self, wanted: Version, deadline: float) -> None:
+        """Resolve `wanted`."""
+
+
+class Version:
+    """Computed where it has a storage, deferred where it has a step, otherwise missing."""
+
+    __slots__ = (
+        "__weakref__",
+        "agreed",
+        "cost_s",
+        "from_floats",
+        "inexact",
+        "known",
+        "missing",
+        "nbytes",
+        "step",
+        "storage",
+    )
+
+    def __init__(self, nbytes: int, storage: Storage = None, missing: str = "") -> None:
+        self.nbytes = nbytes
+        self.storage = storage
+        self.known: Known | None = None  # per byte; None when all are
+        self.missing = missing  # completes "the contents of `x` ..."
+        self.step: Step | None = None
+        self.cost_s = 0.0  # of the costliest chain of torch operations that leads here
+        self.from_floats = False  # derives from float data that was skipped
+        self.inexact = False  # derives from a kernel that works on floats
+        self.agreed: Any = None  # every element's value if kernels agree with their references
+
+    @property
+    def never_written(self) -> bool:
+        return self.missing == NEVER_WRITTEN
+
+    def hold(self, storage: Storage, known: Known | None = None) -> None:
+        self.storage, self.step, self.cost_s = storage, None, 0.0
+        self.known = None if known is None or known.all() else known
+
+    def lose(self, reason: str) -> None:
+        self.missing, self.step, self.cost_s = reason, None, 0.0
+
+    def copy_from(self, other: Version) -> None:
+        """Take the value of a resolved version."""
+        if other.storage is None:
+            self.lose(other.missing)
+        else:
+            self.hold(other.storage.clone(), other.known)
+
+    def contents(self, budget_s: float) -> Contents | Unavailable:
+        if not resolve(self, budget_s):
+            return Unavailable(TOO_COSTLY)
+        if self.storage is None:
+            return Unavailable(self.missing)
+        return Contents(bytes_of(self.storage), self.known)
+
+
+class Snapshot(NamedTuple):
+    """A tensor as it was at one moment."""
+
+    version: Version
+    layout: Layout
+
+    def gap(self) -> str:
+        """Why some element of this resolved snapshot is not known; empty if all are."""
+        version = self.version
+        if 0 in self.layout.shape:
+            return ""
+        if version.storage is None:
+            return FROM_UNWRITTEN if version.never_written else version.missing
+        if version.known is not None and not flags_of(version.known, self.layout).all():
+            return "come from memory that is only partly known"
+        return ""
+
+    def tensor(self, budget_s: float) -> Tensor | Unavailable:
+        """The real values, to be read and not written."""
+        if not resolve(self.version, budget_s):
+            return Unavailable(TOO_COSTLY)
+        if reason := self.gap():
+            return Unavailable(reason)
+        with untracked():
+            storage = self.version.storage
+            return self.layout.over(zeroed(0) if storage is None else storage)
+
+
+def flags_of(known: Known, layout: Layout) -> Known:
+    """The flags of a tensor's bytes, in its shape with one more axis for an element's bytes."""
+    size = layout.dtype.itemsize
+    strides = [step * size for step in layout.strides]
+    return as_strided(known[layout.offset * size :], (*layout.shape, size), (*strides, 1))
+
+
+def resolve(wanted: Version, budget_s: float) -> bool:
+    """Run the steps that lead to a version. False, with no harm done, if they cost too much."""
+    if wanted.step is None:
+        return True
+    deadline = time.monotonic() + budget_s
+    with untracked():
+        plan = _plan(wanted)
+        if sum({id(v.step): v.step.cost_s for v in plan if v.step}.values()) > budget_s:
+            return False
+        plan.reverse()
+        while plan:  # popping lets go of intermediate results
+            version = plan.pop()
+            if version.step is not None:
+                version.step.run(version, deadline)
+    return True
+
+
+def _plan(wanted: Version) -> list[Version]:
+    """The deferred versions that `wanted` needs, each after its own needs."""
+    ordered: list[Version] = []
+    seen: set[int] = set()
+    pending = [(wanted, False)]
+    while pending:
+        version, expanded = pending.pop()
+        if expanded:
+            ordered.append(version)
+        elif version.step is not None and id(version) not in seen:
+            seen.add(id(version))
+            pending.append((version, True))
+            pending.extend((need, False) for need in version.step.needs(version))
+    return ordered
+
+
+@contextmanager
+def untracked() -> Iterator[None]:
+    """Run torch operations plainly: no tracking, autograd or autocast."""
+    with torch._C._DisableTorchDispatch(), torch._C._DisableAutocast(), torch.no_grad():
+        yield

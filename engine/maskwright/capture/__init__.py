@@ -1,0 +1,17 @@
+"""Runs code written for a GPU without one, and hands over each kernel launch."""
+
+from maskwright.adapter.environment import Unusable
+from maskwright.capture.listener import Listener
+from maskwright.capture.session import Session, capturing, importing, warm_up
+from maskwright.capture.trouble import Trouble, describe_error
+
+__all__ = [
+    "Listener",
+    "Session",
+    "Trouble",
+    "Unusable",
+    "capturing",
+    "describe_error",
+    "importing",
+    "warm_up",
+]

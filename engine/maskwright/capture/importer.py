@@ -1,0 +1,133 @@
+"""Imports project files from their text as it is now, the way their project does."""
+
+import hashlib
+import importlib
+import importlib.util
+import linecache
+import marshal
+import re
+import sys
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from maskwright.adapter.patches import Patches
+from maskwright.capture.origins import is_project_file, real_path
+from maskwright.memo import Memo
+
+
+class Importer:
+    def __init__(self, root: str, memo: Memo) -> None:
+        self.files: set[str] = set()
+        self._root = Path(root)
+        self._memo = memo
+        self._loaded: set[str] = set()  # files given to `load`, which may lie among libraries
+
+    def install(self, patches: Patches) -> None:
+        patches.wrap(SourceFileLoader, "get_code", self._get_code)
+        patches.set(sys, "dont_write_bytecode", True)
+        patches.set(sys, "path", list(sys.path))
+        patches.set(sys, "argv", list(sys.argv))
+        patches.callback(self._forget, dict(sys.modules))
+        importlib.invalidate_caches()
+
+    def load(self, path: str, as_main: bool) -> ModuleType:
+        self._loaded.add(path)
+        base, name = self._locate(Path(path))
+        self._extend_path(Path(path), base, as_main)
+        sys.argv = [path]
+        package = name.rpartition(".")[0]
+        if not as_main and self._is_importable(name, path):
+            return importlib.import_module(name)
+        if package and (not as_main or _imports_relatively(path)):
+            importlib.import_module(package)
+        return self._execute(path, "__main__" if as_main else _unused(name), package)
+
+    def _locate(self, file: Path) -> tuple[Path, str]:
+        """The folder that the project imports from, and the file's dotted name from there."""
+        base = file.parent
+        for folder in file.parents:
+            if not folder.name.isidentifier():
+                break
+            if (folder / "__init__.py").exists():
+                base = folder.parent
+            elif folder == self._root or folder.name == "src" or self._root not in folder.parents:
+                break  # inside a project, a package may have folders with no __init__.py
+        if base == file.parent and self._root in base.parents and _imports_relatively(str(file)):
+            base = self._root / "src" if self._root / "src" in base.parents else self._root
+        parts = file.relative_to(base).with_suffix("").parts
+        return base, ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
+
+    def _extend_path(self, file: Path, base: Path, as_main: bool) -> None:
+        first = [base, self._root / "src", self._root]
+        # A package's own folder would let its modules shadow libraries, so it comes last.
+        sys.path[:0] = [
+            str(f) for f in dict.fromkeys(first) if f.is_dir() and str(f) not in sys.path[:3]
+        ]
+        if as_main and str(file.parent) not in sys.path:
+            sys.path.append(str(file.parent))
+
+    def _is_importable(self, name: str, path: str) -> bool:
+        """Whether `import name` gives this very file."""
+        try:
+            spec = importlib.util.find_spec(name)
+        except ValueError:
+            return False
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+            return False
+        return spec is not None and spec.origin is not None and real_path(spec.origin) == path
+
+    def _execute(self, path: str, name: str, package: str) -> ModuleType:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__, module.__package__ = path, package or None
+        exec(self._compile(path), vars(module))
+        return module
+
+    def _get_code(self, original: Any, loader: SourceFileLoader, name: str) -> Any:
+        if is_project_file(loader.path) or loader.path in self._loaded:
+            return self._compile(real_path(loader.path))
+        return original(loader, name)
+
+    def _compile(self, path: str) -> CodeType:
+        """Never from a .pyc file, which misses an edit of the same size in the same second."""
+        self.files.add(path)
+        linecache.cache.pop(path, None)
+        data = Path(path).read_bytes()
+        key = f"code:{path}:{hashlib.sha256(data).hexdigest()}"
+        if stored := self._memo.get(key):
+            code: CodeType = marshal.loads(stored)
+            return code
+        code = compile(data, path, "exec", dont_inherit=True)
+        self._memo.put(key, marshal.dumps(code))
+        return code
+
+    def _forget(self, before: dict[str, ModuleType]) -> None:
+        """Drop the project's modules, so that the next check imports them afresh."""
+        for name, module in list(sys.modules.items()):
+            if before.get(name) is module or not self._is_ours(module):
+                continue
+            if name in before:
+                sys.modules[name] = before[name]
+            else:
+                del sys.modules[name]
+
+    def _is_ours(self, module: ModuleType) -> bool:
+        members = getattr(module, "__dict__", {})
+        if file := members.get("__file__"):
+            return file in self._loaded or is_project_file(file)
+        folders = getattr(members.get("__path__"), "_path", ())  # of a namespace package
+        return any(map(is_project_file, folders))
+
+
+def _imports_relatively(path: str) -> bool:
+    return re.search(rb"^\s*from\s+\.", Path(path).read_bytes(), re.MULTILINE) is not None
+
+
+def _unused(name: str) -> str:
+    """A module name that takes no other module's place."""
+    while name in sys.modules or name in sys.stdlib_module_names:
+        name += "_"
+    return name

@@ -1,0 +1,171 @@
+"""One run of the user's code."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from types import FrameType, ModuleType
+from typing import Any
+
+from numpy.typing import NDArray
+
+from maskwright import analysis
+from maskwright.adapter.environment import require_libraries
+from maskwright.adapter.patches import Patches, returning
+from maskwright.capture.guards import Guard
+from maskwright.capture.importer import Importer
+from maskwright.capture.listener import Listener
+from maskwright.capture.origins import user_stack
+from maskwright.job import Job
+from maskwright.launch import CompileFailure, KernelId, Launch, Place
+from maskwright.memo import Memo
+from maskwright.settings import Settings
+
+
+class Session:
+    def __init__(self, importer: Importer, relay: "_Relay", values: Callable[[Any], Any]) -> None:
+        self._importer = importer
+        self._relay = relay
+        self._values = values
+
+    def load(self, path: str, as_main: bool) -> ModuleType:
+        """Import a file the way its project does, or run it as a script.
+
+        Raises what the code raises. A script that exits with success has simply ended.
+        """
+        try:
+            return self._importer.load(os.path.realpath(path), as_main)
+        except SystemExit as ending:
+            if ending.code or not as_main:
+                raise
+            return sys.modules["__main__"]
+
+    def project_files(self) -> set[str]:
+        """The project's files that have been imported so far."""
+        return set(self._importer.files)
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        """Tell another listener for a while."""
+        outer, self._relay.listener = self._relay.listener, listener
+        try:
+            yield
+        finally:
+            self._relay.listener = outer
+
+    def unguarded(self) -> AbstractContextManager[None]:
+        """Lift the accident guards, for this package's own files and processes."""
+        return self._relay.guard.paused()
+
+    def guarded(self) -> AbstractContextManager[None]:
+        """Put the guards back inside `unguarded`, as in a forked child."""
+        return self._relay.guard.paused(False)
+
+    def values(self, tensor: Any) -> NDArray[Any] | None:
+        """A copy of a tensor's real values, computed if they were skipped; None if they can't be."""
+        found: NDArray[Any] | None = self._values(tensor)
+        return found
+
+
+class _Relay:
+    """Passes events on to the listener, whose own work is not guarded."""
+
+    def __init__(self, listener: Listener, checked: str, outermost: FrameType) -> None:
+        self.listener = listener
+        self._checked = checked
+        self._outermost = outermost
+        self.guard = Guard(self._blocked)
+
+    def stack(self) -> tuple[Place, ...]:
+        return user_stack(self._checked, self._outermost)
+
+    def wants(self, kernel: KernelId) -> bool:
+        return self.listener.wants(kernel)
+
+    def launched(self, launch: Launch) -> None:
+        with self.guard.paused():
+            self.listener.launched(launch)
+
+    def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
+        with self.guard.paused():
+            self.listener.refused(kernel, failure, config)
+
+    def _blocked(self, what: str) -> None:
+        stack = self.stack()
+        in_file = (place for place in stack if place.path == self._checked)
+        place = next(in_file, stack[0] if stack else None)
+        self.listener.blocked(f"Blocked {what}: a check has no effects outside itself.", place)
+
+
+@contextmanager
+def capturing(listener: Listener, job: Job, memo: Memo) -> Iterator[Session]:
+    """Inside, code written for a GPU runs on the CPU. Raises Unusable."""
+    _require_libraries()
+    # Imported late, so that this package can say that torch or Triton is missing.
+    from maskwright.adapter.kernels.call import Semantics
+    from maskwright.adapter.stand_in import standing_in
+
+    relay = _Relay(listener, job.path, outermost=sys._getframe(2))
+    importer = Importer(job.root, memo)
+    semantics = Semantics(
+        lambda launch: analysis.written_views(launch), lambda *args: analysis.execute(*args)
+    )
+    with Patches() as patches:
+        _isolate(patches)
+        importer.install(patches)
+        host = patches.enter_context(standing_in(relay, job.settings, memo, semantics))
+        relay.guard.install(patches)
+        yield Session(importer, relay, host.copied)
+
+
+def importing(settings: Settings | None = None) -> AbstractContextManager[Session]:
+    """For importing libraries ahead of a check: they see the GPU that the check will show them."""
+    job = Job(__file__, os.path.dirname(__file__), settings or Settings())
+    return capturing(_Audience(), job, Memo())
+
+
+@cache
+def warm_up() -> None:
+    """Pay once for the imports and first uses that every check needs. Raises Unusable."""
+    with importing():
+        from maskwright.adapter.rehearsal import rehearse
+
+        rehearse()
+
+
+_require_libraries = cache(require_libraries)
+
+
+def _isolate(patches: Patches) -> None:
+    """The user's code gets no terminal, and its changes to the process do not outlast it."""
+    patches.set(sys, "stdin", io.StringIO())
+    patches.set(sys, "breakpointhook", returning(None))
+    patches.enter_context(warnings.catch_warnings(action="ignore"))
+    patches.callback(_restore_environment, dict(os.environ))
+    patches.callback(os.chdir, os.getcwd())
+    os.environ["MPLBACKEND"] = "Agg"
+
+
+def _restore_environment(before: dict[str, str]) -> None:
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    os.environ.update({name: v for name, v in before.items() if os.environ.get(name) != v})
+
+
+class _Audience:
+    """Listens where no check is under way."""
+
+    def wants(self, kernel: KernelId) -> bool:
+        return True
+
+    def launched(self, launch: Launch) -> None:
+        pass
+
+    def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
+        pass
+
+    def blocked(self, what: str, place: Place | None) -> None:
+        pass
