@@ -26,6 +26,7 @@ class Fault:
     unmasked_axes: tuple[int, ...] = ()  # tile axes that move the address but not the mask
     whole_tile: bool = False  # every active lane of that tile is out
     wrap: str | None = None  # label of the 32-bit operation whose wrap is the cause
+    wrap_op: str = ""  # that operation, such as "muli"
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,9 @@ def _how_many(faults: list[Visit], shown: Visit) -> str:
 def _witness(run: Run, launch: Launch, fault: Fault) -> str:
     parts = [f"program {_index(fault.program[: grid_rank(launch)])}"]
     for label, iteration in fault.iterations:
-        parts.append(f"iteration {iteration} of the loop on line {run.position(launch, label).line}")
+        parts.append(
+            f"iteration {iteration} of the loop on line {run.position(launch, label).line}"
+        )
     if fault.lane:
         parts.append(f"lane {_index(fault.lane)}")
     return ", ".join(parts)

@@ -59,7 +59,11 @@ class Files:
             for node in ast.walk(function.node)
             if isinstance(node, ast.BinOp | ast.AugAssign) and _is_inside(position, node)
         ]
-        return " ".join(outline.source.excerpt(outline.source.span(around[-1])).split()) if around else ""
+        return (
+            " ".join(outline.source.excerpt(outline.source.span(around[-1])).split())
+            if around
+            else ""
+        )
 
     def _find_access(self, position: Position, op: AccessOp) -> Span:
         outline = self.outline(position.path)

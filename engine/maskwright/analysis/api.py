@@ -1,0 +1,117 @@
+"""The ways into analysis."""
+
+import re
+import time
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import z3
+
+from maskwright.analysis.addresses import Addresses
+from maskwright.analysis.decide import Decision
+from maskwright.analysis.events import Box, Course, Event
+from maskwright.analysis.facts import AccessFacts, AccessKind, LaunchFacts
+from maskwright.analysis.interpreter import Interpreter
+from maskwright.analysis.memory import Memory
+from maskwright.analysis.plan import Plan
+from maskwright.analysis.stepping import Stepper
+from maskwright.analysis.values import Doubt
+from maskwright.ir.flatten import kernel_of
+from maskwright.ir.nodes import Access
+from maskwright.launch import Buffer, Contents, Launch, Unavailable
+
+_ACCESS_LINE = re.compile(
+    r"\btt\.(?:descriptor_)?(load|store|atomic|gather %\S+\[.*desc|scatter|reduce \w+,).* loc\((#loc\d*)\)"
+)
+
+
+def analyse(launch: Launch, budget_s: float) -> LaunchFacts:
+    """The verdict and the counts of every access."""
+    try:
+        kernel = kernel_of(launch.ir)
+    except ValueError as error:
+        return _nothing_known(launch, str(error))
+    with np.errstate(all="ignore"):
+        return Decision(kernel, launch, budget_s).facts()
+
+
+def written_views(launch: Launch) -> frozenset[int]:
+    """The indices into `launch.views` of all that the launch may write."""
+    try:
+        return Addresses(kernel_of(launch.ir), launch).written_views
+    except ValueError:
+        return frozenset(range(len(launch.views)))
+
+
+def execute(
+    launch: Launch, buffers: Iterable[Buffer], budget_s: float
+) -> dict[Buffer, Contents | Unavailable]:
+    """The contents of some buffers after the launch, for one order of its programs."""
+    wanted, deadline = list(buffers), time.perf_counter() + budget_s
+    failed = f"are written by `{launch.kernel.name}`, and could not be computed"
+    try:
+        kernel = kernel_of(launch.ir)
+    except ValueError:
+        return dict.fromkeys(wanted, Unavailable(failed))
+    stepper = Stepper(kernel, launch, Addresses(kernel, launch), (), wanted)
+    if 0 in launch.grid or not stepper.live:
+        return {buffer: buffer.contents() for buffer in wanted}
+    with np.errstate(all="ignore"):
+        memory = stepper.run(lambda: Course(deadline))
+    after: dict[Buffer, Contents | Unavailable] = {}
+    for buffer in wanted:
+        if buffer not in stepper.live:
+            after[buffer] = buffer.contents()
+        elif isinstance(memory, Doubt) or not (known := memory.ledgers[buffer].known).any():
+            after[buffer] = Unavailable(failed)
+        else:
+            after[buffer] = Contents(memory.ledgers[buffer].data, None if known.all() else known)
+    return after
+
+
+def observe(
+    launch: Launch,
+    accesses: Iterable[Access],
+    listener: Callable[[Event], None],
+    budget_s: float,
+    box: Box | None = None,
+    with_values: bool = False,
+) -> None:
+    """Show a listener each run of some accesses of `kernel_of(launch.ir)`, over a box of programs.
+
+    Values are those of memory before the launch. A table that does not fit shows as a doubt
+    with `from_size`, which a smaller box removes. Raises ValueError for unreadable IR.
+    """
+    kernel, watched = kernel_of(launch.ir), list(accesses)
+    if 0 in launch.grid:
+        return
+    plan = Plan(kernel, watched, watched if with_values else ())
+    memory = Memory(Addresses(kernel, launch), launch.grid)
+    course = Course(time.perf_counter() + budget_s, listener)
+    x, y, z = box or map(range, launch.grid)
+    with np.errstate(all="ignore"):
+        Interpreter(kernel, launch, plan, memory, course, (x, y, z)).run()
+
+
+def warm_up() -> None:
+    """Z3's first query takes many times longer than the next."""
+    solver = z3.SolverFor("QF_UFBV")
+    solver.add(z3.BitVec("x", 32) > 0)
+    solver.check()
+
+
+def _nothing_known(launch: Launch, reason: str) -> LaunchFacts:
+    kinds: dict[str, AccessKind] = {
+        "l": "load",
+        "g": "load",
+        "s": "store",
+        "a": "atomic",
+        "r": "atomic",
+    }
+    accesses = tuple(
+        AccessFacts(
+            label, (), kinds[name[0]], "pointer", False, (), 0, "unknown", reason, exact=False
+        )
+        for name, label in _ACCESS_LINE.findall(launch.ir)
+    )
+    return LaunchFacts(accesses, written=frozenset(range(len(launch.views))))

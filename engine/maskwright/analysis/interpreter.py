@@ -1,0 +1,151 @@
+"""Runs a plan for a box of programs at once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from maskwright.analysis import rules
+from maskwright.analysis.evaluate import Evaluator
+from maskwright.analysis.events import Box, Context, Course, Event
+from maskwright.analysis.facts import BrokenPromise
+from maskwright.analysis.loops import LoopRunner
+from maskwright.analysis.masks import TRUE, mask_of
+from maskwright.analysis.memory import Memory
+from maskwright.analysis.plan import LoopPlan, Plan, Schedule
+from maskwright.analysis.survey import end_point
+from maskwright.analysis.tables import ZERO, Sum, TooBig, index_along
+from maskwright.analysis.tiles import tile_sizes
+from maskwright.analysis.values import (
+    TOO_BIG,
+    Bool,
+    Patchy,
+    Pointer,
+    Value,
+    as_bool,
+    as_pointer,
+    both,
+    negated,
+    patches,
+    rough,
+    sure,
+    unknown,
+)
+from maskwright.ir.nodes import Access, Kernel, Node
+from maskwright.launch import Launch, Scalar
+
+_SPECIAL = frozenset(
+    {"param", "reduce", "scan", "part", "assert", "assume", "load", "store", "atomic"}
+)
+
+
+class Interpreter:
+    def __init__(
+        self, kernel: Kernel, launch: Launch, plan: Plan, memory: Memory, course: Course, box: Box
+    ) -> None:
+        self._launch, self._plan, self._memory, self._course = launch, plan, memory, course
+        # Outer loops and programs get higher dimensions, so that arrays are in the order of time.
+        first = kernel.rank + max((loop.depth + 1 for loop in kernel.loops), default=0)
+        ids = [index_along(first + at, len(axis), axis.start) for at, axis in enumerate(box)]
+        sizes = {first + at: len(axis) for at, axis in enumerate(box) if len(axis) > 1}
+        self._start = Context(box, first, sizes, TRUE)
+        machine = rules.Machine(kernel.rank, ids, launch.grid, course.wide, course.wraps)
+        self.evaluator = Evaluator(machine, memory.addresses)
+        self._values: dict[Node, Value] = {}
+        self._combined: dict[Node, Sequence[Value]] = {}
+        self._loops = LoopRunner(self._values, self._run, self.evaluator, course, memory)
+
+    def run(self) -> None:
+        """With memory that follows writes, raises TooBig and `loops.Abandoned`."""
+        self._run(self._plan.steps, self._start, True)
+
+    def _run(self, schedule: Schedule, context: Context, for_real: bool) -> None:
+        """Only a run for real is observed and writes; the other kind probes a loop."""
+        values, apply = self._values, self.evaluator.apply
+        for step, released in schedule:
+            if isinstance(step, LoopPlan):
+                self._loops.run(step, context, for_real)
+            elif step.op not in _SPECIAL:
+                values[step] = apply(step, [values[arg] for arg in step.args])
+            elif step.op == "param":
+                values[step] = self._argument(step)
+            elif step.op in ("reduce", "scan"):
+                self._combined[step] = self.evaluator.combine(step, [values[a] for a in step.args])
+            elif step.op == "part":
+                values[step] = self._combined[step.args[0]][step.attr]
+            elif step.op in ("assert", "assume"):
+                context = self._promise(step, context)
+            else:
+                self._access(step.attr, context, for_real)
+            for node in released:
+                if values.pop(node, None) is None:
+                    self._combined.pop(node, None)
+
+    def _argument(self, node: Node) -> Value:
+        argument, addresses = self._launch.arguments[node.attr], self._memory.addresses
+        if not isinstance(argument, Scalar):
+            return Pointer(Sum(addresses.view_of_argument[node.attr]), ZERO)
+        value = rules.constant(
+            argument.value, node.type.of("i64") if node.type.pointer else node.type
+        )
+        return addresses.traced(value) if node.type.element == "i64" else value
+
+    def _access(self, access: Access, context: Context, for_real: bool) -> None:
+        plan, memory, node = self._plan, self._memory, access.node
+        event = self._event(access, context)
+        if for_real and access in plan.watched:
+            self._course.observe(event)
+        try:
+            if access.kind == "store" and access in plan.followed:
+                memory.store(event)
+            elif node in plan.needed and access.kind == "atomic":
+                self._values[node] = memory.atomic(event, access in plan.reads)
+            elif node in plan.needed:
+                self._values[node] = memory.load(event)
+        except TooBig:
+            if memory.follows_writes:
+                raise
+            self._values[node] = unknown(node.type, TOO_BIG)
+
+    def _event(self, access: Access, context: Context) -> Event:
+        values = self._values
+        guard = (
+            both(context.guard, as_bool(values[access.guard])) if access.guard else context.guard
+        )
+        mask = values[access.mask] if access.mask else TRUE
+        pointer = values[access.pointer]
+        loose = as_bool(mask), as_pointer(pointer)
+        parts: tuple[tuple[Bool, Pointer], ...] = (loose,)
+        if isinstance(mask, Patchy) or isinstance(pointer, Patchy):
+            (mask_known, mask), (pointer_known, pointer) = patches(mask), patches(pointer)
+            known = mask_known & pointer_known
+            try:
+                rest = both(
+                    ~known, both(loose[0], negated(both(mask_known, negated(as_bool(mask)))))
+                )
+                parts = (both(known, as_bool(mask)), as_pointer(pointer)), (rest, loose[1])
+            except TooBig:
+                parts = (loose,)
+        operands = access.values if access.node in self._plan.needed else ()
+        numbers = tuple(self.evaluator.plain(values[node]) for node in operands)
+        return Event(access, context, guard, *loose, parts, numbers)
+
+    def _promise(self, node: Node, context: Context) -> Context:
+        condition, guard = (as_bool(rough(self._values[arg])) for arg in node.args)
+        tile = tile_sizes(node.args[0].type.shape)
+        try:
+            failing = sure(both(both(context.guard, guard), negated(condition)))
+            point = end_point(failing, context.sizes | tile)
+            if point is None:
+                return context
+            kind: Literal["assert", "assume"] = "assert" if node.op == "assert" else "assume"
+            broken = BrokenPromise(node.label, kind, context.program(point))
+            self._course.broken.setdefault(node.label, broken)
+            if kind == "assume":
+                return context
+            lanes = failing.dense()
+            axes = tuple(-1 - dim for dim in tile if dim < lanes.ndim)
+            return replace(
+                context, guard=both(context.guard, mask_of(~lanes.any(axes, keepdims=True)))
+            )
+        except TooBig:
+            return context

@@ -1,0 +1,275 @@
+"""What a node can evaluate to: a known value, or what is still known of an unknown one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from maskwright.analysis.masks import FALSE, TRUE, Mask, mask_of
+from maskwright.analysis.tables import ONE, ZERO, Array, Sum, TooBig, tabulate, together
+from maskwright.ir.types import Type
+
+
+class Doubt(NamedTuple):
+    reason: str
+    from_size: bool = False  # it would go away with fewer programs at a time
+
+
+TOO_BIG = Doubt("its index tables are too large for the analysis budget", from_size=True)
+NO_TENSOR = Doubt("its address is in no known tensor")
+
+
+@dataclass(slots=True, eq=False)
+class Range:
+    """An integer between two bounds, each inclusive."""
+
+    low: Sum
+    high: Sum
+    doubt: Doubt
+
+
+@dataclass(slots=True, eq=False)
+class Maybe:
+    """A boolean that is true at least where `sure` is, and at most where `possible` is."""
+
+    sure: Mask
+    possible: Mask
+    doubt: Doubt
+
+
+@dataclass(slots=True, eq=False)
+class Unknown:
+    doubt: Doubt
+
+
+Int = Sum | Range
+Bool = Mask | Maybe
+
+
+@dataclass(slots=True, eq=False)
+class Pointer:
+    """Also an address held in an integer, which so keeps the tensor that it derives from."""
+
+    view: Int  # an index into `Launch.views`; negative where there is none
+    offset: Int  # bytes from the view's first element
+
+
+@dataclass(slots=True, eq=False)
+class Floats:
+    array: Array
+
+
+Plain = Int | Bool | Pointer | Floats | Unknown
+
+
+@dataclass(slots=True, eq=False)
+class Patchy:
+    """Equal to `value` where `known` is true; elsewhere only `rough` holds."""
+
+    known: Mask
+    value: Plain
+    rough: Plain
+
+
+Value = Plain | Patchy
+
+
+def unknown(type_: Type, doubt: Doubt) -> Plain:
+    if type_.pointer:
+        return as_pointer(Unknown(doubt))
+    if not type_.is_int:
+        return Unknown(doubt)
+    return Maybe(FALSE, TRUE, doubt) if type_.bits == 1 else any_int(type_.bits, doubt)
+
+
+def any_int(bits: int, doubt: Doubt) -> Range:
+    return Range(Sum(-(1 << bits - 1)), Sum((1 << bits - 1) - 1), doubt)
+
+
+def between(low: int, high: int, doubt: Doubt) -> Int:
+    return Sum(low) if low == high else Range(Sum(low), Sum(high), doubt)
+
+
+def lower(value: Int) -> Sum:
+    return value if isinstance(value, Sum) else value.low
+
+
+def upper(value: Int) -> Sum:
+    return value if isinstance(value, Sum) else value.high
+
+
+def extent(value: Int) -> tuple[int, int]:
+    return lower(value).low, upper(value).high
+
+
+def sure(value: Bool) -> Mask:
+    return value if isinstance(value, Mask) else value.sure
+
+
+def possible(value: Bool) -> Mask:
+    return value if isinstance(value, Mask) else value.possible
+
+
+def maybe(at_least: Mask, at_most: Mask, doubt: Doubt) -> Bool:
+    if at_least is at_most or at_least is TRUE or at_most is FALSE:
+        return at_least
+    return Maybe(at_least, at_most, doubt)
+
+
+def rough(value: Value) -> Plain:
+    return value.rough if isinstance(value, Patchy) else value
+
+
+def as_bool(value: Value) -> Bool:
+    value = rough(value)
+    return value if isinstance(value, Mask | Maybe) else Maybe(FALSE, TRUE, blame(value))
+
+
+def as_int(value: Value, bits: int) -> Int:
+    value = rough(value)
+    return value if isinstance(value, Sum | Range) else any_int(bits, blame(value))
+
+
+def as_pointer(value: Value) -> Pointer:
+    value = rough(value)
+    if isinstance(value, Pointer):
+        return value
+    doubt = doubt_of(value) or NO_TENSOR
+    return Pointer(Range(Sum(-1), Sum(-1), doubt), any_int(64, doubt))
+
+
+def doubt_of(*values: Value | None) -> Doubt | None:
+    """Why some of the values are not known. A lasting reason goes before one of size."""
+    found = None
+    for value in values:
+        if isinstance(value, Pointer):
+            doubt = doubt_of(value.view, value.offset)
+        elif isinstance(value, Patchy):
+            doubt = doubt_of(value.rough)
+        else:
+            doubt = value.doubt if isinstance(value, Range | Maybe | Unknown) else None
+        if doubt and not doubt.from_size:
+            return doubt
+        found = found or doubt
+    return found
+
+
+def blame(*values: Value | None) -> Doubt:
+    return doubt_of(*values) or TOO_BIG
+
+
+def coarsen(value: Value) -> Plain:
+    """Keep only constant bounds, on which every rule is cheap."""
+    value = rough(value)
+    if isinstance(value, Sum | Range):
+        return between(*extent(value), blame(value))
+    if isinstance(value, Pointer):
+        view, offset = (between(*extent(p), blame(p)) for p in (value.view, value.offset))
+        return Pointer(view, offset)
+    if isinstance(value, Mask | Maybe):
+        return value if value is TRUE or value is FALSE else Maybe(FALSE, TRUE, blame(value))
+    return value if isinstance(value, Floats) and value.array.size == 1 else Unknown(blame(value))
+
+
+def both(left: Bool, right: Bool) -> Bool:
+    if isinstance(left, Mask) and isinstance(right, Mask):
+        return left & right
+    return maybe(sure(left) & sure(right), possible(left) & possible(right), blame(left, right))
+
+
+def either(left: Bool, right: Bool) -> Bool:
+    if isinstance(left, Mask) and isinstance(right, Mask):
+        return left | right
+    return maybe(sure(left) | sure(right), possible(left) | possible(right), blame(left, right))
+
+
+def negated(value: Bool) -> Bool:
+    return ~value if isinstance(value, Mask) else maybe(~value.possible, ~value.sure, value.doubt)
+
+
+def as_number(value: Bool) -> Int:
+    if isinstance(value, Maybe):
+        return Range(lower(as_number(value.sure)), upper(as_number(value.possible)), value.doubt)
+    return ONE if value is TRUE else ZERO if value is FALSE else tabulate(value.dense())
+
+
+def select(condition: Bool, chosen: Value, other: Value) -> Value:
+    if condition is TRUE or chosen is other:
+        return chosen
+    if condition is FALSE:
+        return other
+    if isinstance(chosen, Patchy) or isinstance(other, Patchy):
+        return _select_patchy(condition, chosen, other)
+    if isinstance(chosen, Pointer) and isinstance(other, Pointer):
+        view = select_int(condition, chosen.view, other.view)
+        return Pointer(view, select_int(condition, chosen.offset, other.offset))
+    if isinstance(chosen, Sum | Range) and isinstance(other, Sum | Range):
+        return select_int(condition, chosen, other)
+    if isinstance(chosen, Mask | Maybe) and isinstance(other, Mask | Maybe):
+        picked = either(both(condition, chosen), both(negated(condition), other))
+        # Where both choices are true, an unknown condition does not matter.
+        return either(picked, both(chosen, other)) if isinstance(condition, Maybe) else picked
+    if isinstance(condition, Mask) and isinstance(chosen, Floats) and isinstance(other, Floats):
+        return Floats(np.where(*together(condition.dense(), chosen.array, other.array)))
+    return Unknown(doubt_of(condition, chosen, other) or Doubt("it mixes addresses and numbers"))
+
+
+def select_int(condition: Bool, chosen: Int, other: Int) -> Int:
+    if isinstance(condition, Maybe):
+        difference = upper(chosen) - lower(other), lower(chosen) - upper(other)
+        if isinstance(chosen, Sum) and all(d.low == d.high == 0 for d in difference):
+            return chosen
+        low = lower(other) + min(0, difference[1].low)
+        high = upper(other) + max(0, difference[0].high)
+        (a, b), (c, d) = extent(chosen), extent(other)
+        if low.low < min(a, c) or high.high > max(b, d):
+            low, high = Sum(min(a, c)), Sum(max(b, d))
+        hull = Range(low, high, blame(condition, chosen, other))
+        return select_int(condition.sure, chosen, select_int(condition.possible, hull, other))
+    if condition is TRUE or condition is FALSE:
+        return chosen if condition is TRUE else other
+    if isinstance(chosen, Sum) and isinstance(other, Sum):
+        return _select_sum(condition, chosen, other)
+    low = _select_sum(condition, lower(chosen), lower(other))
+    return Range(low, _select_sum(condition, upper(chosen), upper(other)), blame(chosen, other))
+
+
+def _select_sum(condition: Mask, chosen: Sum, other: Sum) -> Sum:
+    where = condition.dense()
+    if chosen.is_roomy and other.is_roomy:
+        # The terms that both have stay as they are, so a tile's shape survives a branch.
+        slopes = {axis: s for axis, s in chosen.slopes.items() if other.slopes.get(axis) == s}
+        shared = {id(table.array) for table in other.tables}
+        common = Sum(0, slopes, tuple(t for t in chosen.tables if id(t.array) in shared))
+        chosen, other = chosen - common, other - common
+        try:
+            return common + tabulate(np.where(*together(where, chosen.dense(), other.dense())))
+        except TooBig:
+            difference = chosen - other
+            parts = [Sum(difference.constant), *difference.terms()]
+            gated = (tabulate(np.multiply(*together(where, part.dense()))) for part in parts)
+            return sum(gated, common + other)
+    return tabulate(np.where(*together(where, chosen.dense(), other.dense())))
+
+
+def _select_patchy(condition: Bool, chosen: Value, other: Value) -> Value:
+    loose = rough(select(condition, rough(chosen), rough(other)))
+    if isinstance(condition, Maybe):
+        return loose
+    (first_known, first), (second_known, second) = patches(chosen), patches(other)
+    known = mask_of(
+        np.where(*together(condition.dense(), first_known.dense(), second_known.dense()))
+    )
+    return patchy(known, rough(select(condition, first, second)), loose)
+
+
+def patches(value: Value) -> tuple[Mask, Plain]:
+    return (value.known, value.value) if isinstance(value, Patchy) else (TRUE, value)
+
+
+def patchy(known: Mask, value: Plain, loose: Plain) -> Value:
+    if known is FALSE or doubt_of(loose) is None:
+        return loose
+    return value if known is TRUE else Patchy(known, value, loose)

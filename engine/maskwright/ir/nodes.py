@@ -1,0 +1,122 @@
+"""A kernel as straight-line code with loops: calls are inlined, and branches are predicates."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from maskwright.ir.types import Type
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    """One value. `op` is the MLIR name without its dialect, or one of these.
+
+    - param: `attr` is its position; const: `attr` is its value
+    - same: a splat or broadcast; permute: `attr[i]` is the result's axis for the operand's axis i
+    - load, store, atomic: `attr` is the Access; assert, assume: `args` are condition and guard
+    - index, carried, result: a loop's variables; `attr` is the Loop, or the Carry
+    - reduce, scan: `attr` is the Combiner; part: `attr` picks one of their results
+    - opaque: a value with no rule; `attr` is the reason
+
+    `args` holds all that the value depends on, so a loop's variables make cycles.
+    """
+
+    op: str
+    args: tuple[Node, ...]
+    type: Type
+    attr: Any = None
+    label: str = ""
+    serial: int = 0  # the order of creation
+
+
+@dataclass(slots=True, eq=False)
+class Access:
+    index: int
+    kind: Literal["load", "store", "atomic"]
+    form: Literal["pointer", "block-pointer", "descriptor"]
+    pointer: Node
+    mask: Node | None
+    guard: Node | None  # the branch conditions within the innermost loop
+    values: tuple[Node, ...]  # a load's `other`, or the operands of a store or an atomic
+    operation: str  # an atomic's, such as "add" or "cas"
+    loops: tuple[Loop, ...]  # outermost first
+    callers: tuple[str, ...]
+    node: Node = field(init=False)
+
+    @property
+    def inputs(self) -> list[Node]:
+        """What decides where, and whether, it touches memory."""
+        return [node for node in (self.pointer, self.mask, self.guard) if node]
+
+
+@dataclass(slots=True, eq=False)
+class Carry:
+    """A variable that a loop hands from one iteration to the next."""
+
+    loop: Loop
+    initial: Node
+    inside: Node = field(init=False)
+    next: Node = field(init=False)
+    result: Node = field(init=False)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Loop:
+    """A `for` loop where it has `bounds`, else a `while` loop."""
+
+    label: str
+    guard: Node | None
+    depth: int
+    first_serial: int  # nodes made earlier stand outside it
+    bounds: tuple[Node, ...] = ()  # start, stop, step
+    index: Node | None = None
+    test: list[Step] = field(default_factory=list)  # computes `condition`
+    condition: Node | None = None
+    body: list[Step] = field(default_factory=list)
+    carries: list[Carry] = field(default_factory=list)
+    unrolled: bool = False
+
+    @property
+    def controls(self) -> tuple[Node, ...]:
+        """What decides how often it runs."""
+        return tuple(node for node in (*self.bounds, self.condition, self.guard) if node)
+
+
+Step = Node | Loop
+
+
+@dataclass(slots=True, eq=False)
+class Combiner:
+    """The function of a reduction or a scan."""
+
+    axis: int
+    reverse: bool
+    parameters: list[Node]  # the left operands, then the right ones
+    body: list[Step]
+    results: list[Node]
+
+
+@dataclass(eq=False)
+class Kernel:
+    parameters: list[Node] = field(default_factory=list)
+    body: list[Step] = field(default_factory=list)
+    accesses: list[Access] = field(default_factory=list)
+    promises: list[Node] = field(default_factory=list)  # assert and assume nodes
+    loops: list[Loop] = field(default_factory=list)
+    rank: int = 1  # the highest of any tile
+
+
+def reachable(roots: Iterable[Node], stop: Container[Node] = (), since: int = 0) -> set[Node]:
+    """The roots and all they depend on, not looking behind `stop` or nodes older than `since`."""
+    seen = set(roots)
+    pending = list(seen)
+    while pending:
+        node = pending.pop()
+        if node.serial >= since and node not in stop:
+            for arg in node.args:
+                if arg not in seen:
+                    seen.add(arg)
+                    pending.append(arg)
+    return seen

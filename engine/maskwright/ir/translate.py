@@ -1,0 +1,231 @@
+"""Turns each op that has no region into nodes."""
+
+import re
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from maskwright.ir import windows
+from maskwright.ir.builder import Builder
+from maskwright.ir.nodes import Node
+from maskwright.ir.parse import Op
+from maskwright.ir.types import BOOL, UNKNOWN, Type, parse_type, split_types
+from maskwright.ir.windows import Operand, Window
+
+# An op's rule takes its operands as nodes, or as a Window first where the op expects one.
+Rule = Callable[..., Sequence[Operand]]
+_RULES: dict[str, Rule] = {}
+_CONSTANT = re.compile(r" (?:dense<)?(true|false|0x[0-9A-F]+|-?[\d.]+(?:[eE][-+]?\d+)?)(?:>| |$)")
+_SAME = ("tt.splat", "tt.broadcast", "tt.unsplat", "ttg.convert_layout", "gluon.set_auto_layout")
+_ATOMIC_PAIRS = {("max", "umin"): "fmax", ("min", "umax"): "fmin"}
+
+
+def translate(build: Builder, op: Op, operands: list[Operand]) -> Sequence[Operand]:
+    if rule := _RULES.get(op.name):
+        return rule(build, op, *operands)
+    dialect, _, name = op.name.partition(".")
+    plain = dialect in ("arith", "math", "tt") and len(op.results) == 1
+    if plain and not any(_is_address(operand) for operand in operands):
+        return [build.emit(name, tuple(windows.nodes_of(operands)), op.result_type)]
+    return unsupported(build, op, operands)
+
+
+def unsupported(build: Builder, op: Op, operands: Sequence[Operand]) -> list[Operand]:
+    """An op with no rule: its results are unknown, and so is what it does through a pointer."""
+    reason = f"`{op.name}` is not supported"
+    reads = "load" in op.name or "to_local" in op.name or op.attribute("pure") == "true"
+    for operand in filter(_is_address, operands):
+        base = operand.base if isinstance(operand, Window) else operand
+        somewhere = build.emit("addptr", (base, build.opaque(Type("i64"), reason)), base.type)
+        values = () if reads else (build.opaque(base.type.of(base.type.element), reason),)
+        build.access("load" if reads else "store", somewhere, build.opaque(BOOL, reason), values)
+    types = op.result_types
+    if len(types) != len(op.results):
+        types = [UNKNOWN] * len(op.results)
+    return [build.opaque(type_, reason) for type_ in types]
+
+
+def _is_address(operand: Operand) -> bool:
+    return isinstance(operand, Window) or operand.type.pointer
+
+
+def _rule(*names: str) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        _RULES.update(dict.fromkeys(names, rule))
+        return rule
+
+    return register
+
+
+def _plain(name: str, attribute: Callable[[Op], Any] = lambda op: None) -> Rule:
+    return lambda build, op, *args: [build.emit(name, args, op.result_type, attribute(op))]
+
+
+_RULES.update(dict.fromkeys(_SAME, _plain("same")))
+_RULES.update(
+    {
+        "tt.addptr": _plain("addptr"),
+        "tt.bitcast": _plain("bitcast"),
+        "tt.ptr_to_int": _plain("ptr_to_int"),
+        "tt.reshape": _plain("reshape"),
+        "tt.get_program_id": _plain("program_id", lambda op: "xyz".index(op.keyword)),
+        "tt.get_num_programs": _plain("num_programs", lambda op: "xyz".index(op.keyword)),
+        "tt.make_range": _plain("make_range", lambda op: int(op.attribute("start"))),
+        "tt.gather": _plain("gather", lambda op: int(op.attribute("axis"))),
+        "tt.extern_elementwise": _plain("extern", lambda op: op.attribute("symbol")),
+        "tt.print": lambda build, op, *args: [],
+    }
+)
+
+
+@_rule("arith.constant")
+def _constant(build: Builder, op: Op) -> list[Node]:
+    type_ = op.result_type if " : " in op.text else BOOL
+    literal = _CONSTANT.match(op.text)
+    if not literal:
+        return [build.opaque(type_, "a constant of this form is not supported")]
+    text = literal[1]
+    if text in ("true", "false"):
+        return [build.constant(int(text == "true"), type_)]
+    if type_.is_int:
+        return [build.constant(int(text, 0), type_)]
+    return [build.constant(_from_bits(text, type_) if "x" in text else float(text), type_)]
+
+
+def _from_bits(text: str, type_: Type) -> float:
+    digits = text[2:].zfill(type_.bits // 4) + ("0000" if type_.element == "bf16" else "")
+    code = {4: ">e", 8: ">f", 16: ">d"}.get(len(digits))
+    return float(struct.unpack(code, bytes.fromhex(digits))[0]) if code else float("nan")
+
+
+@_rule("ub.poison", "llvm.mlir.undef")
+def _undefined(build: Builder, op: Op) -> list[Node]:
+    return [build.opaque(op.result_type, "the value is undefined")]
+
+
+@_rule("arith.cmpi", "arith.cmpf")
+def _compare(build: Builder, op: Op, left: Node, right: Node) -> list[Node]:
+    return [build.emit(op.name[-4:], (left, right), left.type.of("i1"), op.keyword)]
+
+
+@_rule("arith.select")
+def _select(build: Builder, op: Op, condition: Node, *choices: Operand) -> list[Operand]:
+    return merge(build, condition, choices[:1], choices[1:])
+
+
+def merge(
+    build: Builder, condition: Node, chosen: Sequence[Operand], other: Sequence[Operand]
+) -> list[Operand]:
+    pairs = zip(windows.nodes_of(chosen), windows.nodes_of(other), strict=True)
+    return windows.regroup([build.select(condition, *pair) for pair in pairs], chosen)
+
+
+@_rule("tt.expand_dims")
+def _expand_dims(build: Builder, op: Op, value: Node) -> list[Node]:
+    new = int(op.attribute("axis"))
+    axes = tuple(axis + (axis >= new) for axis in range(len(value.type.shape)))
+    return [build.permute(value, axes, op.result_type.shape)]
+
+
+@_rule("tt.trans")
+def _transpose(build: Builder, op: Op, value: Node) -> list[Node]:
+    order = op.integers("order")
+    return [build.permute(value, tuple(map(order.index, range(len(order)))), op.result_type.shape)]
+
+
+@_rule("tt.join")
+def _join(build: Builder, op: Op, *halves: Node) -> list[Node]:
+    shape = (*halves[0].type.shape, 2)
+    first, second = (build.permute(half, tuple(range(len(shape) - 1)), shape) for half in halves)
+    lanes = build.arange(2)
+    is_first = build.emit("cmpi", (lanes, build.constant(0, lanes.type)), Type("i1", (2,)), "eq")
+    return [build.select(is_first, first, second)]
+
+
+@_rule("tt.cat")
+def _concatenate(build: Builder, op: Op, *halves: Node) -> list[Node]:
+    [joined] = _join(build, op, *halves)
+    rows = build.permute(joined, (1, 0), joined.type.shape[::-1])
+    return [build.emit("reshape", (rows,), op.result_type)]
+
+
+@_rule("tt.split")
+def _split(build: Builder, op: Op, value: Node) -> list[Node]:
+    return [build.emit("split", (value,), op.result_type, half) for half in (0, 1)]
+
+
+@_rule("tt.assert", "llvm.intr.assume")
+def _promise(build: Builder, op: Op, condition: Node, *_: Node) -> list[Node]:
+    build.promise("assert" if op.name == "tt.assert" else "assume", condition)
+    return []
+
+
+@_rule("tt.load")
+def _load(build: Builder, op: Op, source: Operand, *rest: Node) -> list[Node]:
+    if isinstance(source, Node):
+        return [build.access("load", source, rest[0] if rest else None, rest[1:])]
+    pointer, mask = windows.tile(build, source, source.offsets, op.integers("boundaryCheck"))
+    nan = build.constant(float("nan"), pointer.type.of(pointer.type.element))
+    other = (nan,) if op.attribute("padding") == "2" else ()
+    return [build.access("load", pointer, mask, other, form="block-pointer")]
+
+
+@_rule("tt.store")
+def _store(build: Builder, op: Op, target: Operand, value: Node, *mask: Node) -> list[Node]:
+    if isinstance(target, Node):
+        build.access("store", target, mask[0] if mask else None, (value,))
+    else:
+        pointer, inside = windows.tile(build, target, target.offsets, op.integers("boundaryCheck"))
+        build.access("store", pointer, inside, (value,), form="block-pointer")
+    return []
+
+
+@_rule("ttg.async_copy_global_to_local")
+def _copy_to_shared(build: Builder, op: Op, pointer: Node, _: Node, *rest: Node) -> list[Node]:
+    build.access("load", pointer, rest[0] if " mask " in op.text else None, ())
+    return [build.opaque(UNKNOWN, "shared memory is not followed") for _ in op.results]
+
+
+@_rule("tt.atomic_rmw")
+def _atomic(build: Builder, op: Op, pointer: Node, value: Node, *mask: Node) -> list[Node]:
+    first = build.kernel.accesses[-1] if build.kernel.accesses else None
+    pair = _ATOMIC_PAIRS.get((first.operation, op.keyword)) if first else None
+    if first and pair and first.node.label == op.label and first.mask and first.mask.op == "andi":
+        # Triton splits a float max or min by sign into two integer atomics. They are one access.
+        whole = first.mask.args[0]
+        first.operation, first.mask = pair, None if whole.op == "const" and whole.attr else whole
+        first.node.args = (*first.inputs, *first.values)
+        return [first.node]
+    return [build.access("atomic", pointer, mask[0] if mask else None, (value,), op.keyword)]
+
+
+@_rule("tt.atomic_cas")
+def _compare_and_swap(build: Builder, op: Op, pointer: Node, *values: Node) -> list[Node]:
+    return [build.access("atomic", pointer, None, values, "cas")]
+
+
+@_rule("tt.make_tensor_ptr", "tt.make_tensor_descriptor")
+def _make_window(build: Builder, op: Op, *operands: Node) -> list[Window]:
+    block = parse_type(split_types(op.signature)[-1]).shape
+    return [windows.block_pointer(build, operands, block)]
+
+
+@_rule("tt.advance")
+def _advance(build: Builder, op: Op, window: Window, *steps: Node) -> list[Window]:
+    return [windows.advanced(build, window, steps)]
+
+
+@_rule(*(f"tt.descriptor_{each}" for each in ("load", "gather", "store", "scatter", "reduce")))
+def _descriptor_access(build: Builder, op: Op, window: Operand, *rest: Node) -> list[Operand]:
+    if not isinstance(window, Window):
+        unknown = build.opaque(Type("i8", pointer=True), "the descriptor's origin is unknown")
+        return unsupported(build, op, [unknown])
+    rank = len(window.block)
+    pointer, mask = windows.tile(build, window, rest[:rank], range(rank))
+    atomic = op.name.endswith("reduce")
+    kind: Literal["load", "store", "atomic"] = "load" if op.results else "store"
+    operation = op.keyword if atomic else ""
+    done = build.access(
+        "atomic" if atomic else kind, pointer, mask, rest[rank:], operation, "descriptor"
+    )
+    return [done] if op.results else []
