@@ -1,14 +1,27 @@
-"""Causes the launches of a file's kernels: from examples, drivers, recordings, tests or guesses."""
+"""Causes the launches of a file's kernels: from examples, drivers, recordings, tests or guesses.
 
-from __future__ import annotations
+The modules here import torch, so they are imported only once capture has found it usable.
+"""
 
-from typing import Any
+import importlib
+
+from maskwright.capture import Session
+from maskwright.pipeline.run import Run
 
 
-def gather(run: Any, session: Any) -> None:
+def warm_up() -> None:
+    importlib.import_module("maskwright.sources.order")
+
+
+def gather(run: Run, session: Session) -> None:
     """The sources that answer at once."""
-    session.load(run.job.path, as_main=True)
+    from maskwright.sources import order
+
+    order.gather(run, session)
 
 
-def gather_later(run: Any, session: Any) -> None:
+def gather_later(run: Run, session: Session) -> None:
     """The sources that take long, once the first verdicts are out."""
+    from maskwright.sources import order
+
+    order.gather_later(run)

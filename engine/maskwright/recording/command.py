@@ -1,0 +1,102 @@
+"""`maskwright record -- COMMAND`: runs the command and stores the launches that it made."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from maskwright.project import find_project
+from maskwright.recording import format, journal
+from maskwright.recording.entries import Entry, Recording, merged
+from maskwright.recording.store import Store
+
+_MOST_ENTRIES = 64  # for each file
+_CANNOT_RUN = 2
+
+
+def record_command(command: list[str]) -> int:
+    """Returns the command's exit status."""
+    store = Store.of_project(find_project(os.path.realpath(os.getcwd())).root)
+    with tempfile.TemporaryDirectory(prefix="maskwright-record-") as folder:
+        try:
+            status = _run(command, folder)
+        except OSError as error:
+            _say(f"cannot run `{command[0]}`: {error.strerror}")
+            return _CANNOT_RUN
+        files = sorted(Path(folder).iterdir())
+        found = journal.entries_by_file(x for file in files for x in file.read_bytes().splitlines())
+    # The rest of a command line may hold secrets, and recordings get passed around.
+    origin = " ".join(os.path.basename(word) for word in command[:2] if not word.startswith("-"))
+    try:
+        for path, entries in found.items():
+            _add(store, path, [replace(entry, origin=origin) for entry in entries])
+    except OSError as error:
+        _say(f"cannot write to {store.folder}: {error.strerror}")
+        return status or _CANNOT_RUN
+    _say(_summary(found, store))
+    return status
+
+
+def _run(command: list[str], journals: str) -> int:
+    paths = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
+    extra = {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "MASKWRIGHT_JOURNALS": journals}
+    process = subprocess.Popen(command, env={**os.environ, **extra}, close_fds=False)
+    # A run that is stopped still leaves its recording. Ctrl-C reaches the command by itself.
+    handlers = {
+        signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN),
+        signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: process.terminate()),
+    }
+    try:
+        status = process.wait()
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    return status if status >= 0 else 128 - status
+
+
+def _add(store: Store, path: str, entries: list[Entry]) -> None:
+    """New entries replace those of the same kernels."""
+    try:
+        earlier = store.read(path).entries
+    except format.Damaged as damage:
+        file = store.locate(path)
+        assert file is not None
+        file.replace(file.with_suffix(".json.old"))
+        _say(f"{file} {damage}; it is kept beside the new one, as .json.old")
+        earlier = ()
+    renewed = {kernel for entry in entries for kernel in entry.kernels}
+    kept = [entry for entry in earlier if not entry.kernels & renewed]
+    store.write(Recording(path, tuple(_varied(merged([*entries, *kept])))))
+
+
+def _varied(entries: list[Entry]) -> list[Entry]:
+    """Where there are too many, those that add nothing go first."""
+    features: set[tuple[str, str]] = set()
+    novel, others = [], []
+    for entry in entries:
+        (others if entry.features <= features else novel).append(entry)
+        features |= entry.features
+    others.sort(key=_size, reverse=True)
+    return [*novel, *others[: max(_MOST_ENTRIES - len(novel), 1)]]
+
+
+def _size(entry: Entry) -> int:
+    calls = (entry.call, *(launch.call for launch in entry.launches))
+    return max((tensor.span for call in calls if call for tensor in call.tensors()), default=0)
+
+
+def _summary(found: dict[str, list[Entry]], store: Store) -> str:
+    if not found:
+        return "the command launched no Triton kernel, so nothing was recorded"
+    kernels = sum(len(set().union(*(e.kernels for e in entries))) for entries in found.values())
+    counted = (
+        f"{n} {noun}{'s' * (n != 1)}" for n, noun in ((kernels, "kernel"), (len(found), "file"))
+    )
+    return "recorded {} of {} in {}".format(*counted, os.path.relpath(store.folder))
+
+
+def _say(message: str) -> None:
+    print(f"maskwright: {message}", file=sys.stderr)

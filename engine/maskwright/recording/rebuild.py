@@ -1,0 +1,189 @@
+"""Makes a described call again."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from maskwright.adapter import launch_spy
+from maskwright.recording.calls import VARIADIC, Call, Descriptor, Named, Tensor, Value
+from maskwright.recording.signatures import find, parameters_of
+
+
+class Unfit(Exception):
+    """The call no longer fits the code."""
+
+
+def invoke(call: Call, namespace: Mapping[str, Any], built: dict[str, Any] | None = None) -> None:
+    """Raises Unfit, or what the code raises. `built` receives the live arguments."""
+    target = find(namespace, call.function)
+    if target is None:
+        raise Unfit(f"`{call.function.removesuffix('.apply')}` is no longer defined")
+    builder = _Builder(call)
+    values = {name: builder.value(value) for name, value in call.arguments.items()}
+    if built is not None:
+        built.update(values)
+    if call.grid is not None:
+        _launch(target, call, values)
+        return
+    args, kwargs = _bind(target, call, values)
+    with torch.set_grad_enabled(call.gradients is not None):
+        result = target(*args, **kwargs)
+    if call.gradients is not None:
+        run_backward(result, call.gradients)
+
+
+def run_backward(result: Any, layouts: tuple[Tensor, ...] = ()) -> None:
+    """Send gradients back from every output that takes one."""
+    outputs = [tensor for tensor in _outputs(result) if tensor.grad_fn is not None]
+    unused = list(layouts)
+    gradients = []
+    for output in outputs:
+        dtype = str(output.dtype).removeprefix("torch.")
+        alike = [t for t in unused if t.shape == tuple(output.shape) and t.dtype == dtype]
+        layout = alike[0] if alike else Tensor.dense(dtype, tuple(output.shape))
+        if alike:
+            unused.remove(layout)
+        storage = _storage(layout.dtype, layout.span, output.device)
+        gradients.append(storage.as_strided(layout.shape, layout.strides))
+    if outputs:
+        torch.autograd.backward(outputs, gradients)
+
+
+def _outputs(result: Any) -> Iterator[Any]:
+    if isinstance(result, torch.Tensor):
+        yield result
+    elif isinstance(result, tuple | list | dict):
+        for item in result.values() if isinstance(result, dict) else result:
+            yield from _outputs(item)
+
+
+def _launch(target: Any, call: Call, values: dict[str, Any]) -> None:
+    kernel = launch_spy.innermost_kernel(target)
+    if kernel is None:
+        raise Unfit(f"`{call.function}` is no longer a kernel")
+    if not set(launch_spy.parameter_names(kernel)) <= set(values):
+        raise Unfit(f"the parameters of `{call.function}` have changed")
+    kernel[call.grid](**values)
+
+
+def _bind(
+    target: Callable[..., Any], call: Call, values: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """Match by name, so that added, removed and reordered parameters do no harm."""
+    parameters = parameters_of(target)
+    extra = list(values.pop(VARIADIC, ()))
+    by_position = call.function.endswith(".apply") or bool(extra)
+    if parameters is None:
+        return ([*values.values(), *extra], {}) if by_position else ([], values)
+    values = _with_renames(values, parameters)
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+    given = 0
+    for parameter in parameters:
+        if parameter.kind is parameter.VAR_KEYWORD:
+            kwargs.update(values)
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            args += extra
+            given = len(args) if extra else given
+        elif parameter.name not in values and parameter.default is parameter.empty:
+            raise Unfit(f"`{call.function}` has a new parameter `{parameter.name}`")
+        elif parameter.kind is parameter.KEYWORD_ONLY or (
+            not by_position and parameter.default is not parameter.empty
+        ):
+            if parameter.name in values:
+                kwargs[parameter.name] = values.pop(parameter.name)
+        else:
+            given = len(args) + 1 if parameter.name in values else given
+            args.append(values.pop(parameter.name, parameter.default))
+    return args[:given], kwargs
+
+
+def _with_renames(values: dict[str, Any], parameters: list[inspect.Parameter]) -> dict[str, Any]:
+    """An unknown name at the very position of a missing parameter was renamed."""
+    known = [parameter.name for parameter in parameters]
+    named = [
+        p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.default is p.empty
+    ]
+    renames = {
+        old: new
+        for old, new in zip(values, named, strict=False)
+        if old not in known and new not in values
+    }
+    return {renames.get(name, name): value for name, value in values.items()}
+
+
+class _Builder:
+    def __init__(self, call: Call) -> None:
+        self._tensors = call.tensors()
+        self._storages: dict[int, Any] = {}
+        self._shared: dict[Tensor, Any] = {}
+
+    def value(self, value: Value) -> Any:
+        match value:
+            case Tensor(storage=None):
+                return self._view(value, _fill(self._allocate([value]), value))
+            case Tensor():
+                if value not in self._shared:
+                    self._shared[value] = self._view(value, self._shared_storage(value))
+                return self._shared[value]
+            case Named(kind="torch.dtype"):
+                return _torch_dtype(value.name)
+            case Named(kind="torch.device"):
+                return torch.device(value.name)
+            case Named():
+                return launch_spy.named_dtype(value.name)
+            case Descriptor():
+                sizes = (value.shape, value.strides, value.block_shape)
+                return launch_spy.descriptor_class()(self.value(value.base), *map(list, sizes))
+            case tuple() | list():
+                return type(value)(self.value(item) for item in value)
+            case dict():
+                return {key: self.value(item) for key, item in value.items()}
+        return value
+
+    def _shared_storage(self, tensor: Tensor) -> Any:
+        assert tensor.storage is not None
+        if tensor.storage not in self._storages:
+            sharers = [each for each in self._tensors if each.storage == tensor.storage]
+            self._storages[tensor.storage] = self._allocate(sharers)
+        storage, dtype = self._storages[tensor.storage], _torch_dtype(tensor.dtype)
+        return _fill(storage if storage.dtype == dtype else storage.view(dtype), tensor)
+
+    def _allocate(self, sharers: list[Tensor]) -> Any:
+        widths = [_torch_dtype(each.dtype).itemsize for each in sharers]
+        sizes = [max(each.storage_size, each.offset + each.span) for each in sharers]
+        nbytes = max(size * width for size, width in zip(sizes, widths, strict=True))
+        nbytes += -nbytes % max(widths)
+        first = sharers[0]
+        return _storage(first.dtype, nbytes // widths[0], "cuda" if first.on_gpu else "cpu")
+
+    def _view(self, tensor: Tensor, storage: Any) -> Any:
+        view = storage.as_strided(tensor.shape, tensor.strides, tensor.offset).detach()
+        return view.requires_grad_() if tensor.requires_grad else view
+
+
+def _storage(dtype: str, size: int, device: Any) -> Any:
+    kind = _torch_dtype(dtype)
+    make = torch.randn if kind.is_floating_point and kind.itemsize > 1 else torch.empty
+    return make(size, dtype=kind, device=device)
+
+
+def _fill(storage: Any, tensor: Tensor) -> Any:
+    if tensor.data:
+        values = np.frombuffer(tensor.data, tensor.dtype)
+        part = storage[tensor.offset : tensor.offset + tensor.span]
+        if len(values) == 1:
+            part.fill_(values.item())
+        else:
+            part.copy_(torch.from_numpy(values.copy()))
+    return storage
+
+
+def _torch_dtype(name: str) -> Any:
+    dtype = vars(torch).get(name)
+    if not isinstance(dtype, torch.dtype):
+        raise Unfit(f"this torch has no type `{name}`")
+    return dtype

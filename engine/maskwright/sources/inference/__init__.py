@@ -1,0 +1,67 @@
+"""Calls a file's wrappers with arguments worked out from their text and by trial and repair."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+
+from maskwright.pipeline.run import Run
+from maskwright.sources.inference.guessing import Guesser
+from maskwright.sources.inference.usage import Reader
+from maskwright.sources.replay import Replayer, brief
+from maskwright.sources.wrappers import Wrapper, wrappers_of
+
+_SHARE_OF_TIMEOUT = 0.7
+_NO_WRAPPER = "no function here or in the files beside it launches it; add an example comment"
+
+
+def infer(replayer: Replayer) -> None:
+    run = replayer.run
+    if not run.unchecked():
+        return
+    deadline = time.monotonic() + run.job.settings.timeout_s * _SHARE_OF_TIMEOUT
+    reader = Reader(run.files)
+    reasons: dict[str, str] = {}
+    for wrapper in _wrappers(run):
+        if not wrapper.kernels & _unchecked(run):
+            continue
+        reason = "inference ran out of time (`timeout_s`)"
+        if time.monotonic() < deadline:
+            run.progress(f"inferring a call of {wrapper.function}")
+            reason = _guess(replayer, reader, wrapper)
+        reasons = dict.fromkeys(wrapper.kernels, reason) | reasons
+    for kernel in run.unchecked():
+        run.explain(kernel, reasons.get(kernel.name, _NO_WRAPPER))
+
+
+def _guess(replayer: Replayer, reader: Reader, wrapper: Wrapper) -> str:
+    """Returns the reason for any kernels that it leaves."""
+    try:
+        replayer.namespace(wrapper.path)
+    except (Exception, SystemExit) as error:
+        return (
+            f"importing {os.path.basename(wrapper.path)}, which launches it, raises {brief(error)}"
+        )
+    guesser = Guesser(replayer, reader, wrapper)
+    guesser.run()
+    return guesser.reason
+
+
+def _unchecked(run: Run) -> set[str]:
+    return {kernel.name for kernel in run.unchecked()}
+
+
+def _wrappers(run: Run) -> Iterator[Wrapper]:
+    """Those of the file, and then those of its package for the kernels that it never launches."""
+    own = wrappers_of(run.outline, {kernel.name for kernel in run.kernels()})
+    yield from own
+    orphans = _unchecked(run) - {kernel for wrapper in own for kernel in wrapper.kernels}
+    folder, name = os.path.split(run.job.path)
+    if not orphans or not os.path.exists(os.path.join(folder, "__init__.py")):
+        return
+    launches = re.compile(rf"\b({'|'.join(map(re.escape, orphans))})\[")
+    for sibling in sorted(each for each in os.listdir(folder) if each.endswith(".py")):
+        text = run.files.text(os.path.join(folder, sibling)) if sibling != name else None
+        if text and name.removesuffix(".py") in text.text and launches.search(text.text):
+            outline = run.files.outline(text.path)
+            yield from wrappers_of(outline, orphans) if outline else ()

@@ -1,0 +1,156 @@
+"""Decides whether a fault in a guessed call is the code's or may be the guess's."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from maskwright.recording.calls import Call, Tensor
+from maskwright.sources.inference import conventions, reach, sizes
+from maskwright.sources.inference.reach import Overrun, Site
+from maskwright.sources.inference.search import Trials
+from maskwright.sources.inference.sizes import integers_of, sizes_of, tensors_of
+from maskwright.sources.replay import Attempt
+
+_IN_A_GUESS = "out of bounds in an inferred call, but {}; an example comment would settle it"
+
+
+class Blame:
+    def __init__(self, trials: Trials, attempt: Attempt, is_plain: bool) -> None:
+        """A plain call leaves every option at its default."""
+        self._trials = trials
+        self._attempt = attempt
+        self._call = attempt.call
+        self._is_plain = is_plain
+        self._others: dict[str, Attempt | None] = {}
+
+    def doubts(self) -> dict[Site, str]:
+        """For each faulty site that is not surely the code's fault, the reason."""
+        first: dict[Site, Overrun] = {}
+        for overrun in reach.overruns(self._trials.replayer, self._attempt):
+            first.setdefault(overrun.site, overrun)
+        found = {site: self._doubt(overrun) for site, overrun in first.items()}
+        return {site: _IN_A_GUESS.format(doubt) for site, doubt in found.items() if doubt}
+
+    def _doubt(self, overrun: Overrun) -> str:
+        if self._attempt.error is not None:
+            return "the wrapper goes on to reject that call"
+        if any(checked.facts.broken for checked in self._attempt.checked):
+            return "that call breaks an assumption that the kernel states"
+        if overrun.access.width != overrun.view.itemsize:
+            return "the kernel expects another element type than was guessed"
+        if self._rests_on_contents(overrun):
+            return "that may come from the invented contents of a tensor"
+        if self._is_only_ragged(overrun):
+            documented = conventions.states_alignment(self._trials.signature.reading.prose)
+            return "only at sizes that the docstring may rule out" if documented else ""
+        if overrun.checked.facts.read and self._indices():
+            return "that may come from the invented contents of a tensor"
+        if not self._is_plain:
+            return "the options of that call may not go together"
+        if name := next(self._invented_integers(), None):
+            return f"that may come from the invented value of `{name}`"
+        if len(self._call.tensors()) > len(tensors_of(self._call)):
+            return "the tensors in a list were guessed to be alike"
+        return self._cure(overrun)
+
+    def _rests_on_contents(self, overrun: Overrun) -> bool:
+        views, read = overrun.checked.launch.views, overrun.checked.facts.read
+        if any("float" in views[index].dtype for index in read):
+            return True
+        if not (read and self._indices()):
+            return False
+        other = self._other(self._call.with_tensors(_with_other_contents))
+        if other is None:
+            return True
+        alike = (o for o in reach.overruns(self._trials.replayer, other) if o.site == overrun.site)
+        return not any(each.fault.lane == overrun.fault.lane and each.is_tail for each in alike)
+
+    def _is_only_ragged(self, overrun: Overrun) -> bool:
+        """With sizes rounded up to the tile, the kernel uses the tensor to its very end and no
+        further. So the arguments agree with each other, and what is missing is a mask."""
+        steps = sorted({extent for extent in overrun.access.tile if extent > 1}, reverse=True)
+        if not (overrun.is_tail and steps):
+            return False
+        ragged = [size for size in sizes_of(self._call) if size % steps[0]]
+        ragged.sort(key=lambda size: (size not in overrun.view.shape, -size))
+        groups = [*itertools.combinations(ragged[:4], 1), *itertools.combinations(ragged[:3], 2)]
+        for group in groups:
+            changes = {size: sizes.rounded_up(size, steps[0]) for size in group}
+            twin = self._other(sizes.rescaled(self._call, changes))
+            if twin and overrun.site in reach.cured(self._trials.replayer, twin):
+                return self._is_used_up(twin, overrun)
+        return False
+
+    def _is_used_up(self, twin: Attempt, overrun: Overrun) -> bool:
+        for site, checked, access in reach.accesses(self._trials.replayer, twin):
+            for touched in access.touched if site == overrun.site else ():
+                view = checked.launch.views[touched.view]
+                last = sum((n - 1) * step for n, step in zip(view.shape, view.strides, strict=True))
+                if view.name == overrun.view.name and touched.high == last * view.itemsize:
+                    return True
+        return False
+
+    def _cure(self, overrun: Overrun) -> str:
+        """Names another guess under which the fault goes away."""
+        for reason, call in self._alternatives():
+            other = self._other(call)
+            if self._trials.spent:
+                return "there was no time to rule out other guesses"
+            if other and overrun.site in reach.cured(self._trials.replayer, other):
+                return reason
+        return ""
+
+    def _alternatives(self) -> Iterator[tuple[str, Call]]:
+        call, tensors = self._call, tensors_of(self._call)
+        original = reach.settings_of(self._attempt)
+        for name, tensor in tensors.items():
+            unrelated = f"the wrapper does not relate the size of `{name}` to its other arguments"
+            for axis, size in enumerate(tensor.shape):
+                for factor in (3, 129):
+                    larger = sizes.with_axis(call, name, axis, size * factor)
+                    other = self._other(larger) if len(tensors) > 1 or factor > 3 else None
+                    # A lone tensor is the wrapper's business in every axis that it looks at.
+                    if other and (len(tensors) > 1 or reach.settings_of(other) == original):
+                        yield unrelated, larger
+        for one, another in itertools.permutations(sizes_of(call), 2):
+            if not any({one, another} <= set(tensor.shape) for tensor in tensors.values()):
+                yield (
+                    "it is not when the tensors' sizes agree",
+                    sizes.rescaled(call, {one: another}),
+                )
+        if len(tensors) > 1:
+            largest = max(tensors.values(), key=lambda tensor: tensor.numel).shape
+            alike = call.with_tensors(lambda tensor: tensor.resized(largest))
+            yield "it is not when the tensors' shapes agree", alike
+            side = max(
+                size
+                for size in sizes_of(call)
+                if size <= math.isqrt(1 << 16) or size == min(sizes_of(call))
+            )
+            cubes = call.with_tensors(
+                lambda t: t.resized(tuple(side if s > 8 else s for s in t.shape))
+            )
+            yield "it is not when the tensors' sizes agree", cubes
+
+    def _indices(self) -> bool:
+        return any(tensor.holds_indices for tensor in self._call.tensors())
+
+    def _invented_integers(self) -> Iterator[str]:
+        parameters = self._trials.signature.parameters
+        return (name for name in integers_of(self._call) if parameters[name].required)
+
+    def _other(self, call: Call) -> Attempt | None:
+        key = repr((call, [tensor.data for tensor in call.tensors()]))
+        if key not in self._others and not self._trials.spent:
+            self._others[key] = self._trials.accepted(call)
+        return self._others.get(key)
+
+
+def _with_other_contents(tensor: Tensor) -> Tensor:
+    if not tensor.holds_indices:
+        return tensor
+    values = (np.arange(tensor.span) + 1) % 2
+    return replace(tensor, data=values.astype(tensor.dtype).tobytes())

@@ -1,0 +1,141 @@
+"""Reads from a failed call how far it got, and what the failing statement wanted."""
+
+import ast
+import re
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+import torch
+
+from maskwright.adapter import launch_spy
+from maskwright.recording.watch import is_users
+from maskwright.source.files import Files
+from maskwright.sources.replay import Attempt
+
+# Calls that are safe to make again while looking at a frame.
+_HARMLESS = {"size", "dim", "numel", "stride", "len", "tuple", "list", "int", "isinstance"}
+_HARMLESS |= {"is_contiguous", "element_size", "keys", "values", "is_floating_point", "ndimension"}
+_UNKNOWN = object()
+
+
+@dataclass
+class Failure:
+    message: str
+    position: tuple[int, ...] = ()  # the larger, the farther the call got
+    names: list[str] = field(default_factory=list)  # in the failing statements, innermost first
+    objects: list[Any] = field(default_factory=list)  # the values in the innermost one
+    unequal: list[tuple[Any, Any]] = field(default_factory=list)  # sides that had to agree
+
+    @property
+    def numbers(self) -> list[int]:
+        stated = [int(text) for text in re.findall(r"(?<![\w.])\d{1,9}(?![\w.])", self.message)]
+        found = (each for each in _flat(self.objects) if type(each) is int)
+        return [number for number in dict.fromkeys((*stated, *found)) if number > 0]
+
+    @property
+    def texts(self) -> list[str]:
+        return list(dict.fromkeys(each for each in _flat(self.objects) if isinstance(each, str)))
+
+    @property
+    def dtypes(self) -> list[str]:
+        found = (each for each in _flat(self.objects) if isinstance(each, torch.dtype))
+        return list(dict.fromkeys(str(each).removeprefix("torch.") for each in found))
+
+
+def failure_of(attempt: Attempt, files: Files) -> Failure | None:
+    if attempt.refused:
+        refusal = attempt.refused[0][1]
+        text = files.text(refusal.place.path)
+        names = re.findall(r"[A-Za-z_]\w*", text.line(refusal.place.line)) if text else []
+        reached = attempt.kernels.index(attempt.refused[0][0])
+        return Failure(refusal.message, (reached, refusal.place.line), names)
+    if attempt.error is None:
+        return None
+    failure = Failure(f"{type(attempt.error).__name__}: {attempt.error}")
+    steps = [each for each in traceback.walk_tb(attempt.error.__traceback__) if is_users(each[0])]
+    in_backward = any(
+        frame.f_code.co_name == "backward"
+        for frame, _ in traceback.walk_tb(attempt.error.__traceback__)
+    )
+    passed = 0
+    for depth, (frame, line) in enumerate(reversed(steps)):
+        outline = files.outline(frame.f_code.co_filename)
+        node = outline and _failing_part(outline.tree, line)
+        if node is None:
+            continue
+        if depth == 0:
+            node, passed = _false_conjunct(node, frame)
+            _look_at(node, frame, failure)
+        failure.names += [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
+    lines = (line for _, line in steps)
+    failure.position = (len(attempt.kernels), in_backward, *lines, passed)
+    return failure
+
+
+def _failing_part(scope: ast.AST, line: int, condition: ast.expr | None = None) -> ast.AST | None:
+    """The statement at a line; for an assert or a raise, the condition that led to it."""
+    for node in ast.iter_child_nodes(scope):
+        if not isinstance(node, ast.stmt | ast.ExceptHandler):
+            continue
+        if node.lineno <= line <= (node.end_lineno or 0):
+            if isinstance(node, ast.Raise) and condition is not None:
+                return condition
+            if inner := _failing_part(node, line, node.test if isinstance(node, ast.If) else None):
+                return inner
+            return node.test if isinstance(node, ast.Assert | ast.If) else node
+    return None
+
+
+def _false_conjunct(node: ast.AST, frame: FrameType) -> tuple[ast.AST, int]:
+    """The part of a condition that decided it, and the number of parts before it."""
+    if isinstance(node, ast.BoolOp):
+        goes_on = isinstance(node.op, ast.And)
+        for passed, part in enumerate(node.values):
+            value = _evaluated(part, frame)
+            if type(value) is bool and value != goes_on:
+                return (part if goes_on else node), passed
+    return node, 0
+
+
+def _look_at(node: ast.AST, frame: FrameType, failure: Failure) -> None:
+    for part in ast.walk(node):
+        if isinstance(part, ast.expr) and (value := _evaluated(part, frame)) is not _UNKNOWN:
+            failure.objects.append(value)
+        if isinstance(part, ast.Compare):
+            sides = [_evaluated(side, frame) for side in (part.left, *part.comparators)]
+            for left, op, right in zip(sides, part.ops, sides[1:], strict=False):
+                listed = isinstance(op, ast.In | ast.NotIn) and isinstance(
+                    right, tuple | list | set
+                )
+                pairs = [(left, each) for each in (right if listed else [right])]
+                failure.unequal += [
+                    pair for pair in pairs if all(map(_is_size, pair)) and pair[0] != pair[1]
+                ]
+
+
+def _is_size(value: Any) -> bool:
+    return type(value) is int or (
+        isinstance(value, tuple | list) and all(type(v) is int for v in value)
+    )
+
+
+def _evaluated(node: ast.expr, frame: FrameType) -> Any:
+    calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
+    if any(ast.unparse(call.func).rpartition(".")[2] not in _HARMLESS for call in calls):
+        return _UNKNOWN
+    try:
+        code = compile(ast.Expression(node), "<guess>", "eval")
+        return launch_spy.unwrap_constant(eval(code, frame.f_globals, dict(frame.f_locals)))
+    except Exception:
+        return _UNKNOWN
+
+
+def _flat(values: Any) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, tuple | list | set | frozenset | dict):
+            yield from sorted(value, key=repr) if isinstance(value, set | frozenset) else value
+        else:
+            yield from value.shape if isinstance(value, torch.Tensor) else [value]

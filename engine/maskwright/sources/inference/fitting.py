@@ -1,0 +1,126 @@
+"""Fits the sizes that a wrapper never checks to what its kernels index."""
+
+import math
+from collections.abc import Iterator
+
+from maskwright.recording.calls import Call
+from maskwright.sources.inference import reach, sizes
+from maskwright.sources.inference.search import Trials
+from maskwright.sources.inference.sizes import integers_of, sizes_of, tensors_of
+from maskwright.sources.replay import Attempt
+
+_ROUNDS = 8
+_TRIALS = 24  # in each round
+
+
+def fitted(trials: Trials, attempt: Attempt) -> Attempt:
+    """Only sizes that change no launch are fitted, so a fault cannot be fitted away."""
+    for _ in range(_ROUNDS):
+        better = _improved(trials, attempt) if _faults(trials, attempt) else None
+        if better is None:
+            break
+        attempt = better
+    return _tightened(trials, attempt)
+
+
+def _faults(trials: Trials, attempt: Attempt) -> int:
+    return len({overrun.site for overrun in reach.overruns(trials.replayer, attempt)})
+
+
+def _improved(trials: Trials, attempt: Attempt) -> Attempt | None:
+    candidates = [*_enlargements(trials, attempt), *_integer_changes(trials, attempt.call)]
+    for call in candidates[:_TRIALS]:
+        other = None if trials.spent else trials.accepted(call)
+        if other is None or other.kernels != attempt.kernels:
+            continue
+        same_integers = integers_of(call) == integers_of(attempt.call)
+        if same_integers and reach.settings_of(other) != reach.settings_of(attempt):
+            continue
+        if _faults(trials, other) < _faults(trials, attempt) and (
+            same_integers or _fills(other, attempt)
+        ):
+            return other
+    return None
+
+
+def _fills(attempt: Attempt, before: Attempt) -> bool:
+    """A smaller count stays in bounds too, but only the right one uses the tensors to their end."""
+    tensors, now = tensors_of(attempt.call), reach.extents(attempt)
+    then = reach.extents(before)
+    return all(
+        now.get(n, 0) >= tensors[n].numel for n, end in then.items() if end >= tensors[n].numel
+    )
+
+
+def _enlargements(trials: Trials, attempt: Attempt) -> Iterator[Call]:
+    call, tensors = attempt.call, tensors_of(attempt.call)
+    overruns = reach.overruns(trials.replayer, attempt)
+    options = {}
+    for name, needed in reach.extents(attempt).items():
+        numel = tensors[name].numel
+        if needed > numel:
+            own = [each for each in overruns if math.prod(each.view.shape) == numel]
+            tail = all(each.is_tail for each in own)
+            options[name] = _shapes_for(call, name, needed, roomy=not tail)
+    likeliest = {
+        name: tensors[name].resized(shapes[0]) for name, shapes in options.items() if shapes
+    }
+    if len(likeliest) > 1:
+        yield call.with_arguments(**likeliest)
+    for rank in range(3):
+        for name, shapes in options.items():
+            yield from (sizes.reshaped(call, name, shape) for shape in shapes[rank : rank + 1])
+    # The wrapper may have copied the tensor, or have made another in its likeness.
+    for name, tensor in reversed(tensors.items()):
+        if name not in options and any(math.prod(o.view.shape) == tensor.numel for o in overruns):
+            others = (t.shape for t in tensors.values() if t.numel > tensor.numel)
+            yield from (sizes.reshaped(call, name, shape) for shape in dict.fromkeys(others))
+
+
+def _shapes_for(call: Call, name: str, needed: int, roomy: bool) -> list[tuple[int, ...]]:
+    """Shapes of just that many elements; if `roomy`, or else of the fewest more."""
+    own = tensors_of(call)[name].shape
+    plausible = list(dict.fromkeys(sizes.plausible_shapes(call, name)))
+    least = min((n for shape in plausible if (n := math.prod(shape)) >= needed), default=needed)
+    if least != needed and not roomy:
+        return []
+    shapes = [shape for shape in plausible if math.prod(shape) == least] or [(needed,)]
+    same_rank = [each for shape in shapes for each in sizes.with_rank(shape, len(own))]
+    # Where a stride is passed, only the leading axis can be at fault.
+    row = math.prod(own[1:])
+    longer = [(-(-needed // row), *own[1:])] if own and (roomy or needed % row == 0) else []
+    kept = sorted(same_rank, key=lambda shape: (1 in shape, -sum(map(int.__eq__, shape, own))))
+    first = [] if kept and 1 not in kept[0] else shapes[:1]
+    return list(dict.fromkeys((*first, *kept[:1], *longer, *kept[1:], *shapes)))
+
+
+def _integer_changes(trials: Trials, call: Call) -> Iterator[Call]:
+    """An integer that the caller must give is most often one of the tensors' sizes."""
+    values = dict.fromkeys((*(tensor.numel for tensor in call.tensors()), *sizes_of(call)))
+    for name, value in integers_of(call).items():
+        if trials.signature.parameters[name].required:
+            yield from (call.with_arguments(**{name: new}) for new in values if new != value)
+
+
+def _tightened(trials: Trials, attempt: Attempt) -> Attempt:
+    """A tensor that is far too large would hide an overrun, and make a misleading example."""
+    call, tensors = attempt.call, tensors_of(attempt.call)
+    smaller = {}
+    for name, needed in reach.extents(attempt).items():
+        if 2 * needed <= tensors[name].numel:
+            rounded = (s for s in sizes_of(call) if s < needed == sizes.next_power_of_two(s))
+            shapes = _shapes_for(call, name, needed, roomy=False) or [(s,) for s in rounded][-1:]
+            if shapes:
+                smaller[name] = tensors[name].resized(shapes[0])
+    singly = [{name: tensor} for name, tensor in smaller.items()] if len(smaller) > 1 else []
+    for changes in (smaller, *singly):
+        if not changes or trials.spent:
+            break
+        other = trials.accepted(attempt.call.with_arguments(**changes))
+        if other is None or reach.settings_of(other) != reach.settings_of(attempt):
+            continue
+        if all(each.is_tail for each in reach.overruns(trials.replayer, other)):
+            attempt = other
+            if changes is smaller:
+                break
+    return attempt

@@ -1,0 +1,153 @@
+"""Works out the calls of one wrapper, and counts their launches."""
+
+import pickle
+from collections.abc import Iterator
+from dataclasses import replace
+
+from maskwright.launch import KernelId
+from maskwright.pipeline.checked import Checked
+from maskwright.recording.calls import Call
+from maskwright.recording.signatures import find, parameters_of
+from maskwright.recording.spelling import spell_call
+from maskwright.recording.stamps import host_digest
+from maskwright.sources.examples import suggest_examples
+from maskwright.sources.inference import reach, variants
+from maskwright.sources.inference.blame import Blame
+from maskwright.sources.inference.first_guess import first_guess, signature_of
+from maskwright.sources.inference.fitting import fitted
+from maskwright.sources.inference.search import Outcome, Trials, is_hopeless
+from maskwright.sources.inference.usage import Reader, Reading
+from maskwright.sources.replay import Attempt, Replayer, brief
+from maskwright.sources.wrappers import Wrapper
+
+_STEP_S = 1.5  # of processor time, for each of searching, fitting and blaming
+_FIRST_TRIALS = 300
+_BRANCH_TRIALS = 12
+
+
+class Guesser:
+    def __init__(self, replayer: Replayer, reader: Reader, wrapper: Wrapper) -> None:
+        self.reason = f"no inferred call of `{wrapper.function}` launches it"
+        self._replayer = replayer
+        self._reader = reader
+        self._wrapper = wrapper
+        self._run = replayer.run
+        self._kept: list[tuple[Call, bool]] = []
+
+    def run(self) -> None:
+        outline = self._run.files.outline(self._wrapper.path)
+        assert outline is not None
+        key = f"inferred:{self._wrapper.path}:{self._wrapper.function}:{host_digest(outline)}"
+        # A failure may be the kernel's doing, so it is remembered only while nothing changes.
+        exact_key = f"{key}:{self._run.outline.source.digest}"
+        if reason := self._run.memo.get(exact_key):
+            self.reason = reason.decode()
+            return
+        known = self._run.memo.get(key)
+        if not (known and self._repeat(pickle.loads(known))):
+            self._search()
+        if self._kept:
+            self._run.memo.put(key, pickle.dumps(self._kept))
+        elif not self._run.findings:
+            self._run.memo.put(exact_key, self.reason.encode())
+
+    def _repeat(self, known: list[tuple[Call, bool]]) -> bool:
+        attempts = [self._replayer.attempt(call) for call, _ in known]
+        if attempts[0].error or attempts[0].refused:
+            return False
+        for attempt, (_, is_plain) in zip(attempts, known, strict=True):
+            self._count(attempt, is_plain)
+        return True
+
+    def _trials(self) -> Trials:
+        target = find(self._replayer.namespace(self._wrapper.path), self._wrapper.function)
+        reading = self._reader.read(target) or Reading({}, "")
+        signature = signature_of(self._wrapper, parameters_of(target) or [], reading)
+        return Trials(self._replayer, signature, _STEP_S)
+
+    def _search(self) -> None:
+        trials = self._trials()
+        outcome = trials.repaired(first_guess(trials.signature), _FIRST_TRIALS)
+        if outcome.failure:
+            self._give_up(outcome)
+            return
+        call = self._settle(trials, outcome.attempt, is_plain=True)
+        for small in variants.smaller_than_a_tile(call):
+            if attempt := trials.accepted(small):
+                self._settle(trials, attempt, is_plain=True)
+                break
+        trials.renew()
+        if (full := variants.with_options(trials, call)) != call and (
+            attempt := trials.accepted(full)
+        ):
+            self._settle(trials, attempt, is_plain=False)
+        trials.renew()
+        for branch in self._branches(trials, call):
+            outcome = trials.repaired(branch, _BRANCH_TRIALS)
+            if outcome.failure is None:
+                self._settle(trials, outcome.attempt, is_plain=False)
+
+    def _branches(self, trials: Trials, call: Call) -> Iterator[Call]:
+        for other in variants.down_other_branches(trials.signature, call):
+            missing = {kernel.name for kernel in self._run.unchecked()} & self._wrapper.kernels
+            if not missing or trials.spent:
+                return
+            outcome = trials.repaired(other, _BRANCH_TRIALS, lower=False)
+            if outcome.failure is None and missing & {k.name for k in outcome.attempt.kernels}:
+                yield outcome.attempt.call
+
+    def _settle(self, trials: Trials, attempt: Attempt, is_plain: bool) -> Call:
+        trials.renew()
+        call = fitted(trials, attempt).call
+        self._count(self._replayer.attempt(call), is_plain)
+        trials.renew()
+        return call
+
+    def _give_up(self, outcome: Outcome) -> None:
+        """The launches before the failure are real ones, and still worth checking."""
+        attempt = outcome.attempt
+        assert outcome.failure is not None
+        if attempt.refused:
+            cause = f"does not compile: {outcome.failure.message.splitlines()[0]}"
+            if is_hopeless(outcome.failure.message):
+                self._replayer.keep_refusals(attempt)
+        else:
+            cause = f"raises {brief(attempt.error)}" if attempt.error else "launches nothing here"
+        self.reason = f"the best inferred call, `{_short(attempt.call)}`, {cause}"
+        if any(map(self._is_unchecked, attempt.kernels)):
+            partial = self._replayer.attempt(attempt.call)
+            partial.error = partial.error or (partial.refused[0][1] if partial.refused else None)
+            if partial.checked and not any(checked.faulty for checked in partial.checked):
+                self._count(partial, is_plain=False)
+
+    def _is_unchecked(self, kernel: KernelId) -> bool:
+        return kernel.name in {each.name for each in self._run.unchecked()}
+
+    def _count(self, attempt: Attempt, is_plain: bool) -> None:
+        self._kept.append((attempt.call, is_plain))
+        if any(checked.faulty for checked in attempt.checked):
+            doubts = Blame(self._trials(), attempt, is_plain).doubts()
+            attempt = replace(
+                attempt, checked=[self._doubted(c, attempt, doubts) for c in attempt.checked]
+            )
+        self._replayer.keep(attempt)
+        suggest_examples(self._replayer, attempt)
+
+    def _doubted(
+        self, checked: Checked, attempt: Attempt, doubts: dict[reach.Site, str]
+    ) -> Checked:
+        """Site by site, since one launch may hold a sure fault beside a doubtful one."""
+        accesses = tuple(
+            replace(access, verdict="unknown", reason=doubts[site], fault=None)
+            if access.fault and site in doubts
+            else access
+            for site, _, access in reach.accesses(
+                self._replayer, replace(attempt, checked=[checked])
+            )
+        )
+        return replace(checked, facts=replace(checked.facts, accesses=accesses))
+
+
+def _short(call: Call) -> str:
+    text = spell_call(call)
+    return text if len(text) <= 140 else f"{text[:138]}…)"

@@ -1,0 +1,113 @@
+"""Trial and repair: looks for a call that a wrapper accepts and whose kernels compile."""
+
+import heapq
+import itertools
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from maskwright.recording.calls import Call
+from maskwright.sources.inference import sizes
+from maskwright.sources.inference.failure import Failure, failure_of
+from maskwright.sources.inference.first_guess import Signature
+from maskwright.sources.inference.repairs import Repairs
+from maskwright.sources.replay import Attempt, Replayer
+
+# Failures that no other arguments could avoid.
+_HOPELESS = re.compile(
+    r"NameError|ImportError|ModuleNotFoundError|is not defined|unexpected keyword argument"
+    r"|module '[\w.]+' has no attribute|unsupported AST|SyntaxError|Unfit:"
+)
+
+
+def is_hopeless(message: str) -> bool:
+    return bool(_HOPELESS.search(message))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    attempt: Attempt
+    failure: Failure | None
+    progress: tuple[int, ...]
+
+
+class Trials:
+    """Tries calls of one wrapper within a budget of processor time."""
+
+    def __init__(self, replayer: Replayer, signature: Signature, budget_s: float) -> None:
+        self.replayer = replayer
+        self.signature = signature
+        self._budget_s = budget_s
+        self.renew()
+
+    def renew(self) -> None:
+        self._deadline = time.process_time() + self._budget_s
+
+    @property
+    def spent(self) -> bool:
+        return time.process_time() > self._deadline
+
+    def accepted(self, call: Call) -> Attempt | None:
+        """The call's launches, one config of each, if nothing objects to it."""
+        outcome = self._outcome(call, lower=True) if sizes.is_affordable(call) else None
+        return outcome.attempt if outcome and outcome.failure is None else None
+
+    def repaired(self, call: Call, most: int, lower: bool = True) -> Outcome:
+        """The best outcome within `most` trials. The search goes on from whichever got farthest."""
+        best = self._outcome(call, lower)
+        tried = {_identity(call)}
+        order = itertools.count()
+        frontier: list[tuple[tuple[int, ...], int, Outcome, Iterator[tuple[Call, bool]]]] = []
+
+        def explore(outcome: Outcome) -> None:
+            priority = (*(-step for step in outcome.progress), 1)
+            heapq.heappush(frontier, (priority, -next(order), outcome, self._repairs(outcome)))
+
+        if best.failure and not is_hopeless(best.failure.message):
+            explore(best)
+        while frontier and best.failure and len(tried) < most and not self.spent:
+            _, _, parent, repairs = frontier[0]
+            candidate, is_stated = next(repairs, (None, False))
+            if candidate is None:
+                heapq.heappop(frontier)
+            elif _identity(candidate) not in tried and sizes.is_affordable(candidate):
+                tried.add(_identity(candidate))
+                outcome = self._outcome(candidate, lower)
+                best = max(best, outcome, key=lambda each: each.progress)
+                if outcome.failure and _is_a_step(parent, outcome, is_stated):
+                    explore(outcome)
+        return best
+
+    def _repairs(self, outcome: Outcome) -> Iterator[tuple[Call, bool]]:
+        assert outcome.failure is not None
+        repairs = Repairs(self.signature, outcome.attempt.call, outcome.failure)
+        yield from ((call, True) for call in repairs.stated())
+        yield from ((call, False) for call in repairs.guessed())
+
+    def _outcome(self, call: Call, lower: bool) -> Outcome:
+        """Host code runs first by itself, which is many times cheaper."""
+        files = self.replayer.run.files
+        attempt = self.replayer.attempt(call, configs="none")
+        if failure := failure_of(attempt, files):
+            return Outcome(attempt, failure, (1, *failure.position))
+        if not any(map(self.replayer.concerns_file, attempt.kernels)):
+            return Outcome(attempt, Failure("it launches no kernel of this file"), (0,))
+        attempt = self.replayer.attempt(call, configs="first") if lower else attempt
+        failure = failure_of(attempt, files)
+        return Outcome(attempt, failure, (2, *failure.position) if failure else (3,))
+
+
+def _is_a_step(parent: Outcome, outcome: Outcome, is_stated: bool) -> bool:
+    """A loop may check several arguments on one line, so a met condition counts too."""
+    assert parent.failure is not None and outcome.failure is not None
+    if outcome.progress != parent.progress:
+        return outcome.progress > parent.progress
+    agreed = [pair for pair in parent.failure.unequal if pair not in outcome.failure.unequal]
+    sides = {repr(side) for pair in parent.failure.unequal for side in pair}
+    swapped = all(repr(side) in sides for pair in outcome.failure.unequal for side in pair)
+    return is_stated and bool(agreed) and not swapped
+
+
+def _identity(call: Call) -> str:
+    return repr((call.arguments, call.gradients))

@@ -1,0 +1,71 @@
+"""Other calls to try once one has worked: smaller, with options, and down other branches."""
+
+from collections.abc import Iterator
+
+from maskwright.recording.calls import Call, Value
+from maskwright.sources.inference import sizes
+from maskwright.sources.inference.first_guess import Parameter, Shaper, Signature
+from maskwright.sources.inference.repairs import without_backward
+from maskwright.sources.inference.search import Trials
+
+_SMALL_WIDTHS = (6, 10, 14, 12)
+_SMALL_LENGTHS = (5, 9, 7, 11, 13)
+_MOST_OPTIONS = 12
+
+
+def smaller_than_a_tile(call: Call) -> Iterator[Call]:
+    """Round sizes stay, since something demanded them. Failing all at once, lengths alone."""
+    ragged = [size for size in sizes.sizes_of(call) if size > 16 and size % 16]
+    made = {a * b for a in sizes.sizes_of(call) for b in (2, 3, *ragged) if a > 1}
+    free = [size for size in ragged if size not in made and size - 1 not in ragged]
+    lengths = dict(zip((s for s in free if s % 8), _SMALL_LENGTHS, strict=False))
+    widths = dict(zip((s for s in free if s % 8 == 0), _SMALL_WIDTHS, strict=False))
+    if widths:
+        yield sizes.rescaled(call, {**lengths, **widths})
+    if lengths:
+        yield sizes.rescaled(call, lengths)
+
+
+def with_options(trials: Trials, call: Call) -> Call:
+    """Every optional tensor of floats and every flag that the wrapper takes together."""
+    signature = trials.signature
+    optional = [p for p in signature.parameters.values() if p.kind in ("tensor", "flag")]
+    for parameter in [p for p in optional if _is_off(signature, call, p)][:_MOST_OPTIONS]:
+        value = True if parameter.kind == "flag" else Shaper(signature, call).tensor(parameter)
+        outcome = trials.repaired(signature.with_value(call, parameter.name, value), 6, lower=False)
+        if outcome.failure is None:
+            call = outcome.attempt.call
+    return call
+
+
+def _is_off(signature: Signature, call: Call, parameter: Parameter) -> bool:
+    value = signature.value_of(call, parameter.name)
+    is_output = parameter.name.startswith("out") and parameter.kind == "tensor"
+    return (value is None or value is False) and not (parameter.holds_indices or is_output)
+
+
+def down_other_branches(signature: Signature, call: Call) -> Iterator[Call]:
+    """One change at a time, for the kernels that the plain call does not launch."""
+    for parameter in signature.parameters.values():
+        for value in _other_values(signature, call, parameter):
+            yield signature.with_value(call, parameter.name, value)
+    if call.gradients is not None:
+        yield without_backward(call)
+    yield call.with_tensors(lambda tensor: tensor.resized((2, *tensor.shape)))
+    yield call.with_tensors(lambda tensor: tensor.resized(tensor.shape[:-1] or tensor.shape))
+    for threshold in sorted(signature.reading.thresholds)[:6]:
+        for size in sizes.sizes_of(call):
+            yield sizes.rescaled(call, {size: sizes.rounded_up(threshold, 16) + (size % 16 or 16)})
+    for size in sizes.sizes_of(call):
+        yield from (sizes.rescaled(call, {size: new}) for new in (1, 32))
+
+
+def _other_values(signature: Signature, call: Call, parameter: Parameter) -> Iterator[Value]:
+    value = signature.value_of(call, parameter.name)
+    if parameter.kind == "flag":
+        yield not value
+    elif value is None:
+        yield Shaper(signature, call).value(parameter)
+    elif parameter.usage.optional:
+        yield None
+    yield from (choice for choice in parameter.usage.choices[:6] if choice != value)

@@ -1,0 +1,148 @@
+"""Runs pytest in a forked process, recording the calls that tests make and analysing nothing."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+from maskwright.adapter import launch_spy
+from maskwright.recording import journal
+from maskwright.recording.describe import Reader
+from maskwright.recording.entries import Recording
+from maskwright.recording.recorder import Recorder
+from maskwright.sources.testing import messages
+from maskwright.sources.testing.choosing import Chooser, Family
+from maskwright.sources.testing.lenient import import_leniently
+from maskwright.sources.testing.ranking import Candidate
+
+_OPTIONS = (
+    *("-p", "no:cacheprovider", "-p", "no:faulthandler", "-p", "no:logging"),
+    *("-o", "addopts=", "-o", "filterwarnings=", "-o", "required_plugins="),
+    *("--assert=plain", "--capture=no", "--tb=no", "--continue-on-collection-errors", "-qq"),
+)
+_SHARE_OF_ONE = 1 / 5  # of the budget
+_SLOW_SHARE = 1 / 15
+
+
+class _OutOfTime(BaseException):
+    """Not an Exception, so that tests cannot swallow it."""
+
+
+def run_tests(
+    path: str,
+    candidates: list[Candidate],
+    kernels: set[str],
+    budget_s: float,
+    read: Reader,
+    send: Callable[[bytes], None],
+) -> None:
+    files = list(dict.fromkeys(candidate.path for candidate in candidates))
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    os.environ.pop("PYTEST_ADDOPTS", None)
+    import_leniently(set(files))
+    plugin = _Plugin(path, candidates, Chooser(kernels), budget_s, read, send)
+    status = pytest.main([*_OPTIONS, files[0]], plugins=[plugin])
+    if status == pytest.ExitCode.USAGE_ERROR:
+        send(messages.problem("pytest could not start, as when a conftest.py fails to import"))
+
+
+class _Plugin:
+    def __init__(
+        self,
+        path: str,
+        candidates: list[Candidate],
+        chooser: Chooser,
+        budget_s: float,
+        read: Reader,
+        send: Callable[[bytes], None],
+    ) -> None:
+        self._path = path
+        self._candidates = candidates
+        self._chooser = chooser
+        self._budget_s = budget_s
+        self._send = send
+        self._recorder = Recorder(self._note, read, testing=True, cpu_is_gpu=False)
+
+    def pytest_collection(self) -> bool:
+        return True  # files are collected one at a time, while kernels are missing
+
+    def pytest_runtestloop(self, session: Any) -> bool:
+        launch_spy.spy_on_launches(self._recorder.around)
+        signal.signal(signal.SIGALRM, _time_is_up)
+        for file in dict.fromkeys(candidate.path for candidate in self._candidates):
+            here = [candidate for candidate in self._candidates if candidate.path == file]
+            if any(candidate.kernels & self._chooser.missing for candidate in here):
+                self._run_file(session, file, here)
+        return True
+
+    def _run_file(self, session: Any, file: str, candidates: list[Candidate]) -> None:
+        self._send(messages.started(os.path.basename(file)))
+        try:
+            items = list(session.perform_collect([file]))
+        except pytest.UsageError:
+            return  # `pytest_collectreport` has told why
+        for family, item in self._chooser.schedule(_families(items, candidates)):
+            self._send(messages.started(item.nodeid))
+            self._recorder.begin(item.nodeid)
+            started = time.monotonic()
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+            family.slow = time.monotonic() - started > self._budget_s * _SLOW_SHARE
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, Any]:
+        signal.setitimer(signal.ITIMER_REAL, self._budget_s * _SHARE_OF_ONE, 0.5)
+        try:
+            with self._recorder.watcher.watching():
+                return (yield)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
+        """Stands in for pytest's own, which spends long on formatting tracebacks."""
+        if call.excinfo is not None:
+            error = call.excinfo.value
+            what = "was skipped:" if isinstance(error, pytest.skip.Exception) else "stopped at"
+            detail = error if what == "was skipped:" else f"{type(error).__name__}: {error}"
+            what, detail = ("took", "too long") if isinstance(error, _OutOfTime) else (what, detail)
+            self._send(messages.problem(f"{item.nodeid.partition('[')[0]} {what} {detail}"))
+        outcome = "passed" if call.excinfo is None else "failed"
+        return pytest.TestReport(item.nodeid, item.location, {}, outcome, "", call.when)
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            cause = report.longrepr[-1] if report.skipped else str(report.longrepr)
+            last = (cause.strip().splitlines() or [""])[-1].removeprefix("E").strip()
+            self._send(messages.problem(f"{report.nodeid} could not be imported: {last}"))
+
+    def _note(self, recording: Recording) -> None:
+        if recording.path == self._path:
+            self._chooser.saw(recording.entries[0].features)
+        self._send(journal.line(recording))
+
+
+def _families(items: list[Any], candidates: list[Candidate]) -> list[Family]:
+    families: dict[str, Family] = {}
+    for candidate in candidates:
+        for item in items:
+            function = item.nodeid.partition("[")[0]
+            if function.split("::")[1:2] == [candidate.name] and not _is_left_out(item):
+                family = families.setdefault(function, Family(candidate, []))
+                if family.candidate is candidate:
+                    family.cases.append((item, item.callspec.params if "[" in item.name else {}))
+    return list(families.values())
+
+
+def _is_left_out(item: Any) -> bool:
+    """Tests that are expected to fail may break a wrapper's rules on purpose."""
+    return any(
+        mark.name in ("skip", "xfail") or (mark.name == "skipif" and True in mark.args[:1])
+        for mark in item.iter_markers()
+    )
+
+
+def _time_is_up(number: int, frame: Any) -> None:
+    raise _OutOfTime
