@@ -28,7 +28,7 @@ def serve() -> int:
         diagnostics.publish(document if answered else None)
         refresher.refresh()
         progress.update(document)
-        send_status(editor, document)
+        send_status(editor, document, answered)
 
     scheduler.on_change = show
     sync.register(editor, scheduler, diagnostics, show)

@@ -1,5 +1,6 @@
 """`--format text`: findings with their source lines, then a table of the sites."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import groupby
@@ -61,7 +62,9 @@ def _finding(finding: Finding, sources: _Sources, style: Style) -> Iterator[str]
             indent, carets = _carets(span, number, line)
             yield f"{style('frame', f'{margin} |')} {indent}{style(finding.severity, carets)}"
     bullet = style("frame", f"{margin} =")
-    yield from (f"{bullet} {detail}" for detail in details)
+    # A detail that only points at a related line would say less than that line's own entry.
+    pointed = tuple(f" at {os.path.basename(r.span.path)}:{r.span.line}" for r in finding.related)
+    yield from (f"{bullet} {detail}" for detail in details if not detail.endswith(pointed))
     for related in finding.related:
         yield f"{bullet} {position(related.span)}: {printable(related.message)}"
     for fix in finding.fixes[:1]:

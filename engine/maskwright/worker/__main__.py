@@ -38,7 +38,7 @@ def _warm_up(client: Channel, batch: bool) -> WarmProcess:
     # cattrs writes its converters on first use, which no child should have to do.
     wire.decode(wire.encode(Job("", "")), Job)
     wire.encode(Report(""))
-    return WarmProcess(client, check_file, lambda: capture.importing(), batch)
+    return WarmProcess(client, check_file, capture.importing, batch)
 
 
 def _startup_failure() -> str:

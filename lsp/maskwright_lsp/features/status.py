@@ -7,13 +7,14 @@ from maskwright_lsp.editor import Editor
 STATUS = "maskwright/status"
 
 
-def send_status(editor: Editor, document: Document) -> None:
+def send_status(editor: Editor, document: Document, answered: bool) -> None:
     if not editor.capability("experimental.maskwrightStatus"):
         return
     report = document.result.report if document.result else Report(document.path)
     status = {
         "uri": document.uri,
         "state": document.state,
+        "verdicts": answered,  # whether this comes with the verdicts of the latest check
         "kernels": len(report.kernels),
         "checked": sum(kernel.launches > 0 for kernel in report.kernels),
         "errors": sum(finding.severity == "error" for finding in report.findings),

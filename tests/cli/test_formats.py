@@ -1,0 +1,89 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from maskwright.cli.sarif_format import render_sarif
+from maskwright.cli.summary import render_summary
+from maskwright.cli.terminal import Style
+from maskwright.cli.text_format import render_text
+from maskwright.report.figures import byte_size, percentage
+from maskwright.report.merged import merge
+from maskwright.report.model import Edit, Finding, Fix, Kernel, Related, Report, Site, Span
+from support.front import write
+
+
+@pytest.fixture
+def report(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = str(write(tmp_path, "é k.py", '\t"🙂"; load(p)\nlaunch()\n'))
+    span, second = Span(path, 1, 7, 1, 14), Span(path, 2, 1, 2, 9)
+    fix = Fix("Add the mask", (Edit(Span(path, 1, 13, 1, 13), ", m"),))
+    message = "it reads \x1b[2J too far\na detail"
+    return Report(
+        path,
+        findings=(
+            Finding(span, "timeout", "error", message, (Related(second, "launched"),), (fix,)),
+        ),
+        sites=(
+            Site(span, "k", "load", "out-of-bounds", "", 2048, 2047, 8188, 8192),
+            Site(second, "k", "store", "unknown", "why", 10, 5, 20, 40, exact=False),
+        ),
+        kernels=(Kernel(span, "k", 2, "script"), Kernel(second, "other", reason="no launch")),
+    )
+
+
+def test_text(report):
+    merged = merge([report])
+    text = render_text(merged, Style(), all_sites=True) + render_summary(merged, Style(), 1, True)
+    assert text.splitlines() == [
+        "error[timeout]: it reads  [2J too far",
+        " --> é k.py:1:7",
+        "  |",
+        '1 |     "🙂"; load(p)',
+        "  |           ^^^^^^^",
+        "  = a detail",
+        "  = é k.py:2:1: launched",
+        "fix: Add the mask",
+        '  +     "🙂"; load(p, m)',
+        "",
+        "é k.py",
+        "  line  kernel  op     verdict        lanes  active  bytes  attempted",
+        "     1  k       load   out-of-bounds  2,048    >99%  8 KiB      8 KiB",
+        "     2  k       store  unknown          ~10    ~50%  ~20 B      ~40 B  why",
+        "  ~ marks an estimate",
+        "",
+        "not checked: no launch",
+        "  é k.py:2: other",
+        "",
+        "Checked 1 of 2 kernels in 1 file: 1 by script.",
+        "2 sites: 1 out-of-bounds, 1 unknown.",
+        "Found 1 error. 1 can be fixed with --fix.",
+    ]
+
+
+def test_sarif(report):
+    [run] = json.loads(render_sarif(merge([report])))["runs"]
+    [result], [rule] = run["results"], run["tool"]["driver"]["rules"]
+    assert (result["ruleId"], result["level"]) == ("timeout", "error")
+    assert rule["shortDescription"]["text"].endswith("and was stopped.")
+    assert result["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "%C3%A9%20k.py", "uriBaseId": "SRCROOT"},
+        "region": {"startLine": 1, "startColumn": 7, "endLine": 1, "endColumn": 14},
+    }
+    [replacement] = result["fixes"][0]["artifactChanges"][0]["replacements"]
+    assert replacement["insertedContent"] == {"text": ", m"}
+
+
+def test_merging_keeps_the_gravest_verdict_and_counts_each_account_once(report):
+    unknown = report.sites[1]
+    other = Report("other.py", sites=(replace(unknown, verdict="safe", reason="", exact=True),))
+    site = merge([other, report, report]).sites[1]
+    assert (site.verdict, site.reason, site.lanes, site.exact) == ("unknown", "why", 20, False)
+
+
+def test_figures():
+    sizes = [byte_size(n) for n in (0, 400, 1023, 1024, 4000, 3 << 30)]
+    assert sizes == ["0 B", "400 B", "1023 B", "1 KiB", "3.9 KiB", "3 GiB"]
+    shares = [percentage(n, 1000) for n in (0, 1, 781, 999, 1000)]
+    assert shares == ["0%", "<1%", "78%", ">99%", "100%"]
