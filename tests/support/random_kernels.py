@@ -1,0 +1,215 @@
+"""Random kernels with their launches."""
+
+import random
+from dataclasses import dataclass
+
+SCALAR, ROWS, COLUMNS, TILE = (), (4,), (8,), (4, 8)
+TABLE_SIZE = 32
+OWN_CELLS = 8  # of `own`, for each program
+
+HELPER = """\
+@triton.jit
+def fetch(table, at, limit):
+    if at >= limit:
+        return at - limit
+    return tl.load(table + at)
+"""
+
+
+@dataclass
+class Case:
+    source: str
+    grid: tuple
+    scalars: tuple
+    table: list
+    storage: int
+    view: tuple  # shape, strides and start of `data`
+
+    def driver(self):
+        programs = self.grid[0] * self.grid[1]
+        return (
+            f"data = torch.zeros({self.storage}, dtype=torch.int32).as_strided(*{self.view})\n"
+            f"table = torch.tensor({self.table}, dtype=torch.int32)\n"
+            f"own = torch.zeros({programs * OWN_CELLS}, dtype=torch.int32)\n"
+            f"kernel[{self.grid}](data, table, own, *{self.scalars})\n"
+        )
+
+
+def random_case(seed):
+    rng = random.Random(seed)
+    writer = _Writer(rng)
+    rows, columns = rng.randint(2, 9), rng.randint(4, 16)
+    view = rng.choice(
+        [((rows * columns,), (1,), 0)] * 4
+        + [
+            ((rows, columns), (1, rows), 3),
+            ((rows, columns), (columns + 3, 1), 2),
+            ((rows, columns), (2 * columns, 2), 0),
+            ((rows, columns), (0, 1), 1),
+            ((rows, 2, 2), (5, 3, 2), 0),
+        ]
+    )
+    return Case(
+        source=HELPER + writer.kernel(),
+        grid=(rng.randint(1, 6), rng.randint(1, 3)),
+        scalars=(rng.randint(2, 9), rng.randint(2, rows * columns)),
+        table=[rng.randint(-1, 20) for _ in range(TABLE_SIZE)],
+        storage=2 * rows * (columns + 3) + 8,
+        view=view,
+    )
+
+
+class _Writer:
+    def __init__(self, rng):
+        self.rng = rng
+        self.lines = []
+        self.names = {SCALAR: ["x", "y", "n", "m"], ROWS: ["r"], COLUMNS: ["c"], TILE: []}
+        self.indent = 1
+        self.count = 0
+
+    def kernel(self):
+        self.emit("x = tl.program_id(0)", "y = tl.program_id(1)")
+        self.emit("r = tl.arange(0, 4)", "c = tl.arange(0, 8)")
+        self.emit(f"mine = own + (y * tl.num_programs(0) + x) * {OWN_CELLS}")
+        for _ in range(self.rng.randint(3, 6)):
+            self.statement()
+        self.access()
+        return "@triton.jit\ndef kernel(data, table, own, n, m):\n" + "\n".join(self.lines) + "\n"
+
+    def emit(self, *lines):
+        self.lines += ["    " * self.indent + line for line in lines]
+
+    def define(self, shape, text):
+        self.count += 1
+        self.emit(f"v{self.count} = {text}")
+        self.names[shape].append(f"v{self.count}")
+        return f"v{self.count}"
+
+    def shape(self):
+        return self.rng.choice([SCALAR, ROWS, COLUMNS, COLUMNS, TILE])
+
+    def number(self, shape, depth=2):
+        """An int32 expression of just this shape."""
+        rng = self.rng
+        if depth <= 0 or rng.random() < 0.2:
+            if shape == TILE and (not self.names[TILE] or rng.random() < 0.6):
+                row, column = self.number(ROWS, depth - 1), self.number(COLUMNS, depth - 1)
+                return f"({row}[:, None] * {rng.choice('n8m')} + {column}[None, :])"
+            return rng.choice(self.names[shape][-5:])
+        a, b = self.number(shape, depth - 1), self.number(rng.choice([shape, SCALAR]), depth - 1)
+        k, s = rng.choice([1, 2, 3, 4, 8, 16]), self.number(SCALAR, depth - 1)
+        forms = [f"({a} + {b})", f"({s} * {k} + {a})"] * 4 + [
+            *(f"({a} {op} {b})" for op in "-*&|^"),
+            *(f"({a} {op} {k})" for op in ("//", "%", "&", "+", "-", "*")),
+            *(f"({a} {op} {rng.choice('nm')})" for op in ("//", "%")),
+            *(f"({a} {op} {rng.randint(1, 3)})" for op in (">>", "<<")),
+            *(f"tl.{name}({a}, {b})" for name in ("minimum", "maximum")),
+            f"tl.abs({a})",
+            f"tl.where({self.condition(shape, depth - 1)}, {a}, {b})",
+            f"({a} * {rng.choice([1 << 28, 1 << 30, 715827883])} + {b})",
+            f"({a}.to(tl.int64) * {b}).to(tl.int32)",
+            f"({a} * 37).to(tl.int8).to(tl.int32)",
+            f"({a}.to(tl.uint32) % {k + 20}).to(tl.int32)",
+            f"(({a} % 999).to(tl.float32) * 0.75).to(tl.int32)",
+            self.across_lanes(shape, depth - 1),
+        ]
+        return rng.choice(forms)
+
+    def across_lanes(self, shape, depth):
+        rng = self.rng
+        reduce = rng.choice(["sum", "max", "argmax"])
+        if shape == TILE:
+            tile = self.number(TILE, depth)
+            moved = f"tl.trans(tl.reshape({tile}, (8, 4)))"
+            return rng.choice([moved, f"tl.cumsum({tile}, {rng.randint(0, 1)})"])
+        if shape == SCALAR:
+            return f"tl.{reduce}({self.number(COLUMNS, depth)}, 0)"
+        row = self.number(shape, depth)
+        reduced = f"tl.{reduce}({self.number(TILE, depth)}, {int(shape == ROWS)})"
+        return rng.choice([reduced, f"tl.cumsum({row}, 0)", f"tl.flip({row}, 0)"])
+
+    def condition(self, shape, depth=1):
+        rng = self.rng
+        op = rng.choice(["<", "<", "<", "<=", ">", ">=", "==", "!="])
+        test = f"({self.number(shape, depth)} {op} {self.number(SCALAR, depth)})"
+        if depth > 0 and rng.random() < 0.4:
+            return f"({test} {rng.choice(['&', '&', '|', '& ~'])} {self.condition(shape, 0)})"
+        return test
+
+    def access(self, base="data"):
+        shape = self.shape()
+        at = self.define(shape, self.number(shape))
+        inside = f"({at} >= 0) & ({at} < m)"
+        mask = self.rng.choice([None, self.condition(shape), f"{at} < m", inside, inside])
+        call = self.rng.choice(["load({}", "store({}, 1", "atomic_add({}, 1"])
+        self.emit(f"tl.{call.format(f'{base} + {at}')}{f', mask={mask}' if mask else ''})")
+
+    def load_index(self):
+        shape = self.shape()
+        at = self.define(shape, self.number(shape, 1))
+        inside = f", mask=({at} >= 0) & ({at} < {TABLE_SIZE}), other={self.rng.randint(0, 3)}"
+        self.define(shape, f"tl.load(table + {at}{self.rng.choice(['', inside, inside])})")
+
+    def block(self, head, *tail, bound=()):
+        """`tail` makes the block's last lines, with its own names in scope."""
+        outer = {shape: list(names) for shape, names in self.names.items()}
+        self.emit(head)
+        self.names[SCALAR] += bound
+        self.indent += 1
+        for _ in range(self.rng.randint(1, 2)):
+            self.statement()
+        for finish in tail:
+            finish()
+        self.indent -= 1
+        self.names = outer
+
+    def variable(self):
+        """A new variable, and a function that writes an update of it."""
+        shape = self.rng.choice([SCALAR, COLUMNS])
+        name = self.define(shape, f"{self.number(shape, 1)} + x")
+        updates = ["{0} += {1}", "{0} += {1}", "{0} -= {1}", "{0} = ({0} * 3 + {1}) % m"]
+        update = self.rng.choice(updates)
+        return lambda: self.emit(update.format(name, self.number(SCALAR, 1)))
+
+    def for_loop(self):
+        rng, update = self.rng, self.variable()
+        self.count += 1
+        pointer, index = f"p{self.count}", f"i{self.count}"
+        self.emit(f"{pointer} = data + {self.number(SCALAR, 0)}")
+        stop = rng.choice(["3", "n", "x + 1", f"{self.number(SCALAR, 1)} % 7"])
+        bounds = rng.choice([stop, f"y, {stop}, 2", f"{stop}, 0, -1", f"x, {stop}, y + 1"])
+
+        def advance():
+            self.access(pointer)
+            self.emit(f"{pointer} += {rng.choice(['2', 'n', index, self.number(SCALAR, 1)])}")
+
+        self.block(f"for {index} in range({bounds}):", update, advance, bound=[index])
+        self.access(pointer)
+
+    def while_loop(self):
+        update, left = self.variable(), self.define(SCALAR, f"{self.number(SCALAR, 1)} % 9 + y")
+        self.block(f"while {left} > 0:", update, lambda: self.emit(f"{left} = {left} // 2"))
+
+    def branch(self):
+        update = self.variable()
+        self.block(f"if {self.condition(SCALAR)}:", update)
+        if self.rng.random() < 0.5:
+            self.block("else:", update)
+
+    def write_then_read(self):
+        self.emit(f"tl.store(mine + c, {self.number(COLUMNS, 1)})")
+        self.define(COLUMNS, f"tl.load(mine + (c + {self.rng.randint(0, 7)}) % {OWN_CELLS})")
+
+    def call(self):
+        self.define(SCALAR, f"fetch(table, {self.number(SCALAR, 1)} + x, n)")
+
+    def leave(self):
+        self.emit(f"if {self.condition(SCALAR)} & (x > 0):", "    return")
+
+    def statement(self):
+        choices = [self.access] * 4 + [self.load_index] * 2 + [self.write_then_read, self.call]
+        if self.indent < 3:
+            choices += [self.for_loop, self.for_loop, self.while_loop, self.branch]
+        if self.indent == 1:
+            choices.append(self.leave)
+        self.rng.choice(choices)()
