@@ -10,13 +10,21 @@ _ABSENT = object()
 class Patches(ExitStack):
     """Undoes its changes, newest first, when it closes."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._replaced: list[tuple[Any, str, Any]] = []
+        self.callback(self._restore)
+
     def set(self, owner: Any, name: str, value: Any) -> None:
-        before = vars(owner).get(name, _ABSENT)
+        self._replaced.append((owner, name, vars(owner).get(name, _ABSENT)))
         setattr(owner, name, value)
-        if before is _ABSENT:
-            self.callback(delattr, owner, name)
-        else:
-            self.callback(setattr, owner, name, before)
+
+    def _restore(self) -> None:
+        for owner, name, before in reversed(self._replaced):
+            if before is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, before)
 
     def update(self, owner: Any, values: Mapping[str, Any]) -> None:
         for name, value in values.items():

@@ -27,6 +27,6 @@ def rehearse() -> None:
     tuned = triton.autotune([triton.Config({"BLOCK": 16})], key=[])(_rehearsed)
     tuned[lambda meta: (2,)](source, target, index, 32)
     reference = torch.softmax(source @ source + torch.zeros(1, device="cuda"), 1)
-    reference.backward(torch.ones_like(reference))
+    reference.sum().backward()
     torch.testing.assert_close(target, reference)
     assert (target - reference.half()).abs().max().item() < index.sum().item()

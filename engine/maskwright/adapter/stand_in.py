@@ -1,13 +1,16 @@
 """Puts all the stand-ins in place."""
 
 import random
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
 
-from maskwright.adapter.cuda import runtime
+from maskwright.adapter import inductor, side_effects
+from maskwright.adapter.cuda import generators, runtime
 from maskwright.adapter.cuda.tensors import FakeTensors
 from maskwright.adapter.gpus import gpu_for
 from maskwright.adapter.kernels import benchmarks
@@ -15,6 +18,7 @@ from maskwright.adapter.kernels.call import Semantics
 from maskwright.adapter.kernels.driver import driving
 from maskwright.adapter.kernels.hook import LaunchHook, Observer
 from maskwright.adapter.kernels.lowering import frontend_for
+from maskwright.adapter.late_patches import when_imported
 from maskwright.adapter.patches import Patches
 from maskwright.adapter.values import reads, shapes
 from maskwright.adapter.values.host import Host
@@ -38,11 +42,23 @@ def standing_in(
         patches.callback(torch.set_grad_enabled, torch.is_grad_enabled())
         FakeTensors(host).install(patches)
         runtime.install(patches, gpu)
+        generators.install(patches)
+        side_effects.install(patches)
+        inductor.install(patches)
         reads.install(patches, host)
         benchmarks.install(patches)
-        LaunchHook(observer, frontend_for(gpu), memo, semantics, budget_s).install(patches)
+        hook = LaunchHook(observer, frontend_for(gpu), memo, semantics, budget_s)
+        hook.install(patches)
+        when_imported(patches, {**inductor.late(hook), **side_effects.LATE})
+        patches.wrap(threading.Thread, "_bootstrap_inner", partial(_tracked, host))
         with driving(gpu), Tracker(host):
             yield host
+
+
+def _tracked(host: Host, run: Callable[[threading.Thread], None], thread: threading.Thread) -> None:
+    """Each thread has a stack of modes of its own."""
+    with Tracker(host):
+        run(thread)
 
 
 def _seed() -> None:

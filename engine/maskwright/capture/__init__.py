@@ -2,7 +2,7 @@
 
 from maskwright.adapter.environment import Unusable
 from maskwright.capture.listener import Listener
-from maskwright.capture.session import Session, capturing, importing, warm_up
+from maskwright.capture.session import Session, capturing, importing, rehearse, warm_up
 from maskwright.capture.trouble import Trouble, describe_error
 
 __all__ = [
@@ -13,5 +13,6 @@ __all__ = [
     "capturing",
     "describe_error",
     "importing",
+    "rehearse",
     "warm_up",
 ]

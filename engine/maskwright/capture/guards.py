@@ -3,13 +3,15 @@
 This is no sandbox: native code goes unseen.
 """
 
+import builtins
+import io
 import os
 import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -68,6 +70,12 @@ class Guard:
     def install(self, patches: Patches) -> None:
         patches.set(tempfile, "tempdir", self._scratch)
         patches.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+        # The script goes on after a blocked write, so that its later launches are reached.
+        for module in (builtins, io):
+            patches.wrap(module, "open", _open_or_discard)
+        for name in ("mkdir", "remove", "unlink", "rmdir", "rename", "replace", "chmod", "utime"):
+            patches.wrap(os, name, _do_or_skip)
+        patches.wrap(shutil, "rmtree", _do_or_skip)
         guards = _hooked_guards()
         guards.append(self)
         patches.callback(guards.remove, self)
@@ -129,6 +137,19 @@ class Guard:
         if not quietly:
             self._report(what)
         raise Blocked(what)
+
+
+def _open_or_discard(original: Any, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+    try:
+        return original(file, mode, *args, **kwargs)
+    except Blocked:
+        kwargs.pop("opener", None)
+        return original(os.devnull, mode.replace("x", "w"), *args, **kwargs)
+
+
+def _do_or_skip(original: Any, *args: Any, **kwargs: Any) -> None:
+    with suppress(Blocked):
+        original(*args, **kwargs)
 
 
 def _resolved(path: str, folder: int | None, follow: bool) -> str:

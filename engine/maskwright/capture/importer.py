@@ -3,8 +3,10 @@
 import hashlib
 import importlib
 import importlib.util
+import itertools
 import linecache
 import marshal
+import os
 import re
 import sys
 from importlib.machinery import SourceFileLoader
@@ -29,8 +31,7 @@ class Importer:
         patches.set(sys, "dont_write_bytecode", True)
         patches.set(sys, "path", list(sys.path))
         patches.set(sys, "argv", list(sys.argv))
-        patches.callback(self._forget, dict(sys.modules))
-        importlib.invalidate_caches()
+        patches.callback(self._forget, len(sys.modules), sys.modules["__main__"])
 
     def load(self, path: str, as_main: bool) -> ModuleType:
         self._loaded.add(path)
@@ -104,15 +105,15 @@ class Importer:
         self._memo.put(key, marshal.dumps(code))
         return code
 
-    def _forget(self, before: dict[str, ModuleType]) -> None:
+    def _forget(self, modules_before: int, main: ModuleType) -> None:
         """Drop the project's modules, so that the next check imports them afresh."""
-        for name, module in list(sys.modules.items()):
-            if before.get(name) is module or not self._is_ours(module):
-                continue
-            if name in before:
-                sys.modules[name] = before[name]
-            else:
+        sys.modules["__main__"] = main
+        for name in list(itertools.islice(sys.modules, modules_before, None)):
+            if self._is_ours(sys.modules[name]):
                 del sys.modules[name]
+        for folder in list(sys.path_importer_cache):
+            if is_project_file(os.path.join(folder, "any.py")):
+                del sys.path_importer_cache[folder]
 
     def _is_ours(self, module: ModuleType) -> bool:
         members = getattr(module, "__dict__", {})

@@ -130,10 +130,15 @@ def importing(settings: Settings | None = None) -> AbstractContextManager[Sessio
 @cache
 def warm_up() -> None:
     """Pay once for the imports and first uses that every check needs. Raises Unusable."""
-    with importing():
-        from maskwright.adapter.rehearsal import rehearse
+    rehearse()
 
-        rehearse()
+
+def rehearse() -> None:
+    """Take the common paths. In a fork that waits for work, this copies the pages they touch."""
+    with importing():
+        from maskwright.adapter import rehearsal
+
+        rehearsal.rehearse()
 
 
 _require_libraries = cache(require_libraries)

@@ -16,7 +16,7 @@ ELAPSED_MS = 1.0  # what every measurement of time gives
 
 _DOING_NOTHING = names(
     "_lazy_init _lazy_call _sleep init set_device set_device_index set_device_idx set_stream "
-    "synchronize empty_cache ipc_collect manual_seed_all seed seed_all set_rng_state_all "
+    "synchronize empty_cache ipc_collect "
     "reset_peak_memory_stats reset_max_memory_allocated reset_max_memory_cached "
     "reset_accumulated_memory_stats set_per_process_memory_fraction set_sync_debug_mode "
     "graph_pool_handle"
@@ -49,17 +49,25 @@ class Idle(contextlib.ContextDecorator):
     query = returning(True)
     elapsed_time = returning(ELAPSED_MS)
     synchronize = record = wait = wait_event = wait_stream = returning(None)
-    capture_begin = capture_end = replay = reset = pool = step = returning(None)
+    capture_begin = capture_end = replay = reset = pool = returning(None)
+
+
+_IDLE_CLASSES = {
+    name: type(name, (Idle,), {})
+    for name in names(
+        "Stream ExternalStream Event CUDAGraph StreamContext stream graph device device_of "
+        "device_index _DeviceGuard"
+    )
+}
 
 
 def install(patches: Patches, gpu: Gpu) -> None:
-    stream, properties = Idle(), _properties(gpu)
+    stream, properties = _IDLE_CLASSES["Stream"](), _properties(gpu)
     answers: dict[str, Any] = {
-        **dict.fromkeys(_DOING_NOTHING, returning(None)),
-        **dict.fromkeys(_GIVING_ZERO, returning(0)),
-        **dict.fromkeys(("Stream", "ExternalStream", "Event", "CUDAGraph", "StreamContext"), Idle),
-        **dict.fromkeys(("stream", "graph", "device", "device_of", "_DeviceGuard"), Idle),
-        "device_index": Idle,
+        # Each name gets an object of its own, since torch's compiler tells them apart by identity.
+        **{name: returning(None) for name in _DOING_NOTHING},
+        **{name: returning(0) for name in _GIVING_ZERO},
+        **_IDLE_CLASSES,
         "is_available": returning(True),
         "is_initialized": returning(True),
         "is_current_stream_capturing": returning(False),
@@ -77,14 +85,8 @@ def install(patches: Patches, gpu: Gpu) -> None:
         "memory_stats": lambda device=None: defaultdict(int),
         "memory_summary": returning(""),
         "make_graphed_callables": lambda callables, *args, **kwargs: callables,
-        "manual_seed": torch.default_generator.manual_seed,
-        "initial_seed": torch.default_generator.initial_seed,
-        "get_rng_state": lambda device=None: torch.get_rng_state(),
-        "get_rng_state_all": lambda: [torch.get_rng_state()],
-        "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
-        "default_generators": (torch.default_generator,),
     }
-    modules = (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.cuda.graphs)
+    modules = (torch.cuda, torch.cuda.memory, torch.cuda.graphs)
     for module in (*modules, getattr(torch, "accelerator", None)):
         patches.update(module, {n: a for n, a in answers.items() if hasattr(module, n)})
     patches.set(torch.cuda, "get_device_capability", returning(gpu.capability))
@@ -97,7 +99,7 @@ def install(patches: Patches, gpu: Gpu) -> None:
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         patches.set(torch.cuda.nvtx, name, returning(0))
     patches.update(torch.cuda.profiler, {"profile": Idle, "start": Idle, "stop": Idle})
-    _install_typed_constructors(patches)
+    patches.update(torch.cuda, _TYPED_CONSTRUCTORS)
     _install_autocast(patches)
     _install_eager_mode(patches)
 
@@ -128,15 +130,16 @@ def _device_module(device: Any = None) -> Any:
     return getattr(torch, "cuda" if device is None else torch.device(device).type)
 
 
-def _install_typed_constructors(patches: Patches) -> None:
-    for kind in names("Float Double Half BFloat16 Long Int Short Char Byte Bool"):
-        on_host = getattr(torch, f"{kind}Tensor")
+def _typed_constructor(name: str) -> type:
+    on_host = getattr(torch, name)
+    members = {"__module__": "torch.cuda", "dtype": on_host.dtype}
+    return type(name, (), {**members, "__new__": lambda cls, *args, **_: on_host(*args).cuda()})
 
-        def construct(cls: type, *args: Any, on_host: Any = on_host, **kwargs: Any) -> Any:
-            return on_host(*args).cuda()
 
-        members = {"__new__": construct, "__module__": "torch.cuda", "dtype": on_host.dtype}
-        patches.set(torch.cuda, f"{kind}Tensor", type(f"{kind}Tensor", (), members))
+_TYPED_CONSTRUCTORS = {
+    f"{kind}Tensor": _typed_constructor(f"{kind}Tensor")
+    for kind in names("Float Double Half BFloat16 Long Int Short Char Byte Bool")
+}
 
 
 def _install_autocast(patches: Patches) -> None:
@@ -154,12 +157,13 @@ def _install_autocast(patches: Patches) -> None:
 def _install_eager_mode(patches: Patches) -> None:
     """Compilers are left out: the code that they are given runs as it is."""
 
-    def unchanged(function: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return unchanged if function is None else function
+    def unchanged(original: Any, function: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return (lambda later: later) if function is None else function
 
-    patches.set(torch, "compile", unchanged)
+    patches.wrap(torch, "compile", unchanged)
+    for name in ("script", "trace"):
+        patches.wrap(torch.jit, name, unchanged)
+    for name in ("disable", "allow_in_graph", "assume_constant_result"):
+        patches.wrap(torch.compiler, name, unchanged)
     patches.set(torch.nn.Module, "compile", returning(None))
-    patches.update(torch.jit, {"script": unchanged, "trace": unchanged})
-    patches.update(torch.compiler, {"disable": unchanged, "allow_in_graph": unchanged})
-    patches.set(torch.compiler, "assume_constant_result", unchanged)
     patches.set(torch.compiler, "reset", returning(None))

@@ -1,18 +1,22 @@
 """Makes CPU tensors look and move like CUDA tensors."""
 
-import math
 from typing import Any
 
 import torch
 import torch.utils._device
 
 from maskwright.adapter.patches import Patches
-from maskwright.adapter.values.allocation import allocation_of, register, skipped_version
-from maskwright.adapter.values.history import Version, untracked
-from maskwright.adapter.values.host import Host
+from maskwright.adapter.values.allocation import (
+    allocation_of,
+    forget_contents,
+    register,
+    skipped_version,
+)
+from maskwright.adapter.values.history import untracked
+from maskwright.adapter.values.host import NOT_COMPUTED, Host
 from maskwright.adapter.values.memory import CPU, Tensor
-from maskwright.adapter.values.operators import names
-from maskwright.adapter.values.withheld import SkippedArray
+from maskwright.adapter.values.operators import mapped, names
+from maskwright.adapter.values.withheld import SkippedArray, Withheld, computed
 
 GPU = torch.device("cuda", 0)
 
@@ -75,7 +79,6 @@ class FakeTensors:
         for name in ("as_tensor", "asarray", "from_numpy"):
             patches.wrap(torch, name, self._share_data)
         patches.wrap(torch, "load", _load)
-        patches.set(torch, "Generator", _Generator)
         patches.set(torch, "set_default_device", self._set_default)
         patches.set(torch, "get_default_device", lambda: self._default)
         patches.set(torch.utils._device, "DeviceContext", _DeviceContext)
@@ -95,6 +98,7 @@ class FakeTensors:
         return self._default
 
     def _make(self, factory: Any, *args: Any, device: Any = None, **kwargs: Any) -> Tensor:
+        args = self._with_integers(args)
         if device is None and _follows_argument(factory.__name__, args):
             return factory(*args, **kwargs)
         device = self._chosen(device)
@@ -114,8 +118,9 @@ class FakeTensors:
         if not names_gpu(device) and torch.device(device).type != "cpu":
             return factory(data, device=device, **kwargs)
         kwargs.pop("pin_memory", None)
-        tensor = factory(data, **kwargs)
-        register(tensor, not names_gpu(device), self._placeholder(data, tensor))
+        tensor = factory(self._with_integers(data), **kwargs)
+        register(tensor, not names_gpu(device))
+        self._note_placeholders(data, tensor)
         return tensor
 
     def _share_data(self, factory: Any, data: Any, *args: Any, **kwargs: Any) -> Tensor:
@@ -123,22 +128,24 @@ class FakeTensors:
         dtype = kwargs.get("dtype", args[0] if args else None)
         if isinstance(data, torch.Tensor):
             return _to(data, device=device, dtype=dtype, copy=bool(kwargs.get("copy")))
-        tensor = factory(data, *args[:1], **kwargs)
-        if placeholder := self._placeholder(data, tensor):
-            register(tensor, True, placeholder)
+        tensor = factory(self._with_integers(data), *args[:1], **kwargs)
+        self._note_placeholders(data, tensor)
         return tensor if factory.__name__ == "from_numpy" else _to(tensor, self._chosen(device))
 
-    def _placeholder(self, data: Any, tensor: Tensor) -> Version | None:
-        """Unknown contents, for a tensor made from numbers that were never computed."""
-        reason = data.reason if isinstance(data, SkippedArray) else ""
-        if not reason and self._host.invented([math.nan]) and tensor.dtype.is_floating_point:
+    def _with_integers(self, values: Any) -> Any:
+        """Sizes and indices are computed, or the call raises UnknownValue."""
+        if not self._host.has_withheld:
+            return values
+        return mapped(values, Withheld, lambda each: computed(each) if each.integral else each)
+
+    def _note_placeholders(self, data: Any, tensor: Tensor) -> None:
+        """A tensor made from numbers that were never computed has unknown contents."""
+        if isinstance(data, SkippedArray) and data.reason:
+            forget_contents(tensor, data.reason)
+        elif self._host.has_withheld and tensor.dtype in (torch.float32, torch.float64):
             with untracked():
-                reason = self._host.invented([math.nan]) if tensor.isnan().any() else ""
-        if not reason:
-            return None
-        version = Version(tensor.untyped_storage().nbytes(), missing=reason)
-        version.inexact = version.from_floats = True
-        return version
+                if tensor.isnan().any():
+                    forget_contents(tensor, NOT_COMPUTED)
 
 
 def _follows_argument(name: str, args: tuple[Any, ...]) -> bool:
@@ -197,13 +204,3 @@ class _DeviceContext(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, call: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return call(*args, **(kwargs or {}))
-
-
-class _AnyGenerator(type(torch.Generator)):  # type: ignore[misc]
-    def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, torch._C.Generator)
-
-
-class _Generator(torch.Generator, metaclass=_AnyGenerator):  # type: ignore[misc]
-    def __new__(cls, device: Any = None) -> Any:
-        return super().__new__(cls)

@@ -1,11 +1,13 @@
-"""What a launch or `kernel.warmup` returns in place of a compiled kernel."""
+"""What a launch, `kernel.warmup` or `triton.compile` returns in place of a compiled kernel."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from maskwright.adapter.kernels.lowering import Binding
+from maskwright.adapter.kernels.functions import Function
+from maskwright.adapter.kernels.lowering import Frontend
 
 _LAUNCHER_ARGUMENTS = 6  # from the stream to the exit hook
 
@@ -18,19 +20,34 @@ class Compiled:
     n_max_threads = 1024
     module = function = packed_metadata = None
 
-    def __init__(self, binding: Binding, constants: dict[str, Any]) -> None:
-        self._binding = binding
+    def __init__(
+        self,
+        frontend: Frontend,
+        kernel: Function,
+        constants: dict[str, Any],
+        options: dict[str, Any],
+    ) -> None:
+        self._frontend = frontend
+        self._kernel = kernel
         self._constants = constants
-        self.name = self.hash = binding.function.__name__
+        self._options = options
+        self.name = self.hash = kernel.__name__
         self.asm: dict[str, str] = defaultdict(str)
+
+    @classmethod
+    def from_source(
+        cls, frontend: Frontend, src: Any, target: Any = None, options: Any = None, **rest: Any
+    ) -> "Compiled":
+        """As `triton.compile`."""
+        declare_types(src.fn, src.signature)
+        constants = {src.fn.arg_names[at[0]]: v for at, v in src.constants.items() if len(at) == 1}
+        return cls(frontend, src.fn, constants, dict(options or {}))
 
     @property
     def metadata(self) -> SimpleNamespace:
-        frontend = self._binding.frontend
-        options = vars(frontend.backend.parse_options(dict(self._binding.options)))
-        return SimpleNamespace(
-            **options, name=self.name, shared=1024, target=frontend.target, cluster_dims=(1, 1, 1)
-        )
+        options = vars(self._frontend.backend.parse_options(dict(self._options)))
+        target = self._frontend.target
+        return SimpleNamespace(**options, name=self.name, shared=1024, target=target)
 
     def _init_handles(self) -> None:
         pass
@@ -45,9 +62,17 @@ class Compiled:
         self._launch((x, y, z), args[_LAUNCHER_ARGUMENTS:])
 
     def _launch(self, grid: Any, args: tuple[Any, ...]) -> None:
-        function = self._binding.function
-        names = function.arg_names
+        names = self._kernel.arg_names
         if len(args) < len(names):
             names = [name for name in names if name not in self._constants]
-        values = {**dict(zip(names, args, strict=True)), **self._constants}
-        function.run(grid=grid, warmup=False, **values, **self._binding.options)
+        values = {**self._options, **dict(zip(names, args, strict=True)), **self._constants}
+        self._kernel.run(grid=grid, warmup=False, **values)
+
+
+def declare_types(kernel: Function, signature: Mapping[str, Any]) -> None:
+    """Give scalar parameters the types of an explicit signature, whatever their values."""
+    for parameter in kernel.params:
+        kind = signature.get(parameter.name)
+        if isinstance(kind, str) and re.fullmatch(r"(i|u|fp|bf)\d+", kind):
+            vars(parameter)["annotation_type"] = kind
+    vars(kernel).pop("_maskwright_binders", None)

@@ -137,7 +137,7 @@ class Fingerprint:
 
 @lru_cache(maxsize=1024)
 def _names_in(source: str) -> list[list[str]]:
-    code = _STRING_OR_COMMENT.sub(lambda match: match[1] or "", source)
+    code = _STRING_OR_COMMENT.sub(lambda match: match[1] or "", source.partition("(")[2])
     return [re.split(r"\s*\.\s*", name) for name in dict.fromkeys(_DOTTED_NAME.findall(code))]
 
 

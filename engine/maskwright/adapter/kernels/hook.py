@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 import torch
@@ -67,6 +68,8 @@ class LaunchHook:
         patches.set(
             type(triton.knobs.runtime), "interpret", property(lambda _: False, lambda *_: None)
         )
+        for module in (triton, triton.compiler):
+            patches.set(module, "compile", partial(Compiled.from_source, self._frontend))
         patches.wrap(torch.Tensor, "data_ptr", self._data_ptr)
 
     def _data_ptr(self, original: Any, tensor: Any) -> int:
@@ -89,7 +92,7 @@ class LaunchHook:
             arguments = Arguments(binding, bound, self._budget_s)
             arguments.expose(self._exposures.live())
             self._launch(Call(binding, bound, arguments, programs, self._lowerer), binding_s)
-        return Compiled(binding, constants)
+        return Compiled(self._frontend, function, constants, binding.options)
 
     def _launch(self, call: Call, binding_s: float) -> None:
         with self.sweeping() as sweep:
@@ -132,21 +135,25 @@ class LaunchHook:
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
         configs = tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs
         tuner.best_config, result = configs[0], None
+        key = _tuning_key(tuner, kwargs)
+        first_time = len(configs) > 1 and key not in tuner.cache
         with self.sweeping() as sweep:
             for config in configs:
                 accepted = len(sweep.calls)
-                compiled = self._try_config(tuner, config, args, kwargs)
+                compiled = self._try_config(tuner, config, args, kwargs, reset=first_time)
                 if len(sweep.calls) > accepted or result is None:
                     tuner.best_config, result = config, compiled
-        tuner.nargs = None
+        tuner.cache[key], tuner.nargs = tuner.best_config, None
         return result
 
-    def _try_config(self, tuner: Any, config: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _try_config(
+        self, tuner: Any, config: Any, args: Any, kwargs: dict[str, Any], reset: bool
+    ) -> Any:
         options = config.all_kwargs()
         named = {**tuner.nargs, **kwargs, **options}
         if config.pre_hook is not None:
             config.pre_hook(named)
-        if len(tuner.configs) > 1 and (tuner.reset_to_zero or tuner.user_defined_pre_hook):
+        if reset and (tuner.reset_to_zero or tuner.user_defined_pre_hook):
             tuner.pre_hook(named, reset_only=True)
         with self.sweeping() as sweep:
             sweep.config = config_label(config)
@@ -156,7 +163,7 @@ class LaunchHook:
         """For subclasses that search by themselves, and then launch the config that they chose."""
         outer, self._sweep = self._sweep, _Sweep()
         try:
-            self._try_config(tuner, config, args, kwargs)
+            self._try_config(tuner, config, args, kwargs, reset=True)
             return [1.0 if self._sweep.calls else float("inf")] * 3
         finally:
             self._sweep = outer
@@ -167,6 +174,12 @@ def config_label(config: Any) -> str:
     if config.num_ctas != 1:
         shown["num_ctas"] = config.num_ctas
     return ", ".join(f"{name}={value}" for name, value in shown.items() if value is not None)
+
+
+def _tuning_key(tuner: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    given = {name: v for name, v in (tuner.nargs | kwargs).items() if name in tuner.arg_names}
+    dtypes = (str(value.dtype) for value in given.values() if hasattr(value, "dtype"))
+    return *(given[name] for name in tuner.keys if name in given), *dtypes
 
 
 def _grid(sizes: Any) -> tuple[int, int, int]:

@@ -40,6 +40,12 @@ def register(tensor: Tensor, on_host: bool, skipped: Version | None = None) -> N
     tensor.untyped_storage().__dict__[_RECORD] = Allocation(on_host, skipped)
 
 
+def forget_contents(tensor: Tensor, reason: str) -> None:
+    storage = tensor.untyped_storage()
+    version = allocation_of(storage).skipped = Version(storage.nbytes(), missing=reason)
+    version.inexact = version.from_floats = True
+
+
 def skipped_version(tensor: Tensor) -> Version | None:
     """None where the tensor's own memory holds its values."""
     try:

@@ -20,6 +20,8 @@ from maskwright.adapter.values.memory import Tensor
 from maskwright.adapter.values.withheld import Withheld, skipped_array
 from maskwright.launch import Unavailable
 
+NOT_COMPUTED = "depend on a number that was not computed"
+
 _QUICK_S = 0.02
 _SMALL_ARRAY = 1 << 16
 _Base = torch._C.TensorBase
@@ -28,12 +30,12 @@ _Base = torch._C.TensorBase
 class Host:
     def __init__(self, budget_s: float) -> None:
         self.budget_s = budget_s  # for computing one value
-        self._gave_nan = False
+        self.has_withheld = False  # so a NaN may stand for a number that was not computed
 
     def invented(self, args: Any) -> str:
         """A reason if the arguments hold a NaN that may stand for a withheld number."""
-        if self._gave_nan and any(isinstance(a, float) and math.isnan(a) for a in args):
-            return "depend on a number that was not computed"
+        if self.has_withheld and any(isinstance(a, float) and math.isnan(a) for a in args):
+            return NOT_COMPUTED
         return ""
 
     def real(self, tensor: Tensor) -> Tensor:
@@ -81,7 +83,7 @@ class Host:
         except UnknownValue:
             if not tensor.dtype.is_floating_point:
                 raise
-        self._gave_nan = True
+        self.has_withheld = True
         return math.nan
 
     def truth(self, tensor: Tensor) -> bool:
@@ -125,7 +127,7 @@ class Host:
         if found is not None and not isinstance(found, Unavailable):
             with untracked():
                 return _Base.tolist(found)
-        self._gave_nan = True
+        self.has_withheld = True
         then = snapshot(tensor)
 
         def nested(index: tuple[int, ...]) -> Any:
@@ -149,7 +151,7 @@ class Host:
         if not isinstance(found, Unavailable):
             with untracked():
                 return skipped_array(_Base.numpy(found).copy(), "")
-        self._gave_nan = True
+        self.has_withheld = True
         return skipped_array(np.broadcast_to(np.float32("nan"), tensor.shape), found.reason)
 
     def positions(self, mask: Tensor) -> Tensor:
@@ -177,7 +179,7 @@ class Host:
     def _withhold(self, tensor: Tensor) -> Withheld:
         then = snapshot(tensor)
         agreed = None if then.version.agreed is DIFFERENCE else then.version.agreed
-        self._gave_nan = True
+        self.has_withheld = True
         return Withheld(lambda: self._element(then, ()), agreed, _integral(tensor))
 
     def _element(self, then: Snapshot, index: tuple[int, ...]) -> Any:

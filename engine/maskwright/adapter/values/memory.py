@@ -32,7 +32,8 @@ class Layout(NamedTuple):
 
     @classmethod
     def of(cls, tensor: Tensor) -> "Layout":
-        return cls(tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset())
+        parts = tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset()
+        return tuple.__new__(cls, parts)  # twice as fast, on the path of every operation
 
     @property
     def nbytes(self) -> int:
@@ -44,6 +45,11 @@ class Layout(NamedTuple):
 
     def over(self, storage: Storage) -> Tensor:
         return _empty(0, dtype=self.dtype).set_(storage, self.offset, self.shape, self.strides)
+
+
+def fills_storage(tensor: Tensor) -> bool:
+    nbytes = tensor.untyped_storage().nbytes()
+    return bool(tensor.nbytes == nbytes == Layout.of(tensor).nbytes)
 
 
 def allocate(layout: Layout, nbytes: int) -> Tensor:

@@ -46,6 +46,7 @@ class Operator:
     call: Any
     name: str
     composite: bool  # defined by other operators
+    custom: bool  # from a library or the user
     metadata_only: bool  # views and the like
     allocating: bool  # leaves its result unwritten
     zeroing: bool
@@ -100,6 +101,7 @@ def describe(call: Any) -> Operator:
             or name in _METADATA_ONLY
             or call.namespace in ("prim", "profiler")
         ),
+        custom=call.namespace not in ("aten", "prims"),
         allocating=name in _ALLOCATING,
         zeroing=name in _ZEROING,
         reads_values=name not in _SHAPE_READING,
@@ -135,7 +137,9 @@ def mapped(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, kind):
         return change(value)
     if type(value) is list or type(value) is tuple:
-        return type(value)([mapped(item, kind, change) for item in value])
+        return type(value)(
+            [item if type(item) is int else mapped(item, kind, change) for item in value]
+        )
     if type(value) is dict:
         return {name: mapped(item, kind, change) for name, item in value.items()}
     return value

@@ -17,7 +17,7 @@ from maskwright.adapter.values.operators import Operator, mapped, names, tensors
 _SCATTERING = names("index_put_ _index_put_impl_ scatter_ index_copy_ index_fill_ masked_fill_")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Operand:
     """A tensor argument. `version` is None where its old contents play no part."""
 
@@ -30,7 +30,8 @@ class Operand:
 @dataclass(slots=True)
 class TorchStep:
     operator: Operator
-    arguments: Any  # (args, kwargs) with an Operand for each tensor
+    args: Sequence[Any]  # with an Operand for each tensor
+    kwargs: dict[str, Any]
     operands: list[Operand]
     seed: int | None
     cost_s: float
@@ -53,8 +54,9 @@ class TorchStep:
 
     def _gap(self) -> str:
         for operand in self.operands:
-            read = operand.read and operand.version is not None
-            if read and (reason := Snapshot(operand.version, operand.layout).gap()):  # type: ignore[arg-type]
+            if not operand.read or operand.version is None:
+                continue
+            if reason := Snapshot(operand.version, operand.layout).gap():
                 return reason
         return ""
 
@@ -68,7 +70,7 @@ class TorchStep:
                 return allocate(operand.layout, operand.layout.nbytes)
             return operand.layout.over(operand.version.storage)
 
-        args, kwargs = mapped(self.arguments, Operand, tensor)
+        args, kwargs = mapped((self.args, self.kwargs), Operand, tensor)
         returned = self._seeded(args, kwargs)
         for operand in self.operands:
             if operand.target is not None and (known := written[operand.target][1]) is not None:

@@ -1,5 +1,6 @@
 """The shapes of an operator's results, found without running it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -30,7 +31,7 @@ class Result:
 class Outcome:
     returned: Any  # as the operator returns it, with a Result for each tensor
     results: tuple[Result, ...]
-    elements: int
+    cost_s: float
     has_floats: bool
 
 
@@ -59,10 +60,16 @@ def predict(operator: Operator, args: Any, kwargs: dict[str, Any]) -> Outcome | 
     return outcome
 
 
+def raise_if_invalid(operator: Operator, args: Any, kwargs: dict[str, Any]) -> None:
+    """Raise torch's own error for wrong arguments, where it can be had without their values."""
+    if not operator.shaped_by_values and operator.call not in _without_native_rule:
+        _apply(operator, operator.call, args, kwargs)
+
+
 def _first_outcome(operator: Operator, args: Any, kwargs: dict[str, Any]) -> Outcome | None:
     for rule in _rules(operator, tensors_in(args)):
         try:
-            return _apply(rule, args, kwargs)
+            return _apply(operator, rule, args, kwargs)
         except NotImplementedError:
             if rule is operator.call and not operator.shaped_by_values:
                 _without_native_rule.add(rule)
@@ -131,13 +138,14 @@ def _key(values: Any) -> tuple[Any, ...]:
     return tuple(parts)
 
 
-def _apply(rule: Any, args: Any, kwargs: dict[str, Any]) -> Outcome:
+def _apply(operator: Operator, rule: Any, args: Any, kwargs: dict[str, Any]) -> Outcome:
     args, kwargs = mapped((args, kwargs), torch.Tensor, _on_meta)
     if kwargs.get("device") is not None:
         kwargs["device"] = _META
     if "generator" in kwargs:
         kwargs["generator"] = None
-    given = {id(tensor): at for at, tensor in enumerate(tensors_in([*args, *kwargs.values()]))}
+    tensors = tensors_in([*args, *kwargs.values()])
+    given = {id(tensor): at for at, tensor in enumerate(tensors)}
     results = []
 
     def describe(tensor: Tensor) -> Result:
@@ -151,7 +159,7 @@ def _apply(rule: Any, args: Any, kwargs: dict[str, Any]) -> Outcome:
     return Outcome(
         mapped(returned, torch.Tensor, describe),
         tuple(results),
-        sum(torch.Size(result.layout.shape).numel() for result in results),
+        operator.cost_s(tensors, sum(math.prod(result.layout.shape) for result in results)),
         any(result.layout.dtype.is_floating_point for result in results),
     )
 

@@ -37,8 +37,12 @@ class Withheld(float):
             return passing
         return bool(self.compute() if self.agreed is None else self.agreed)
 
+    def _number(self) -> float:
+        number: float = self.compute()
+        return number
+
     def __int__(self) -> int:
-        return int(self.compute())
+        return int(self._number())
 
     def __index__(self) -> int:
         return operator.index(self.compute())
@@ -47,10 +51,10 @@ class Withheld(float):
         return int(self)
 
     def __floor__(self) -> int:
-        return int(math.floor(self.compute()))
+        return math.floor(self._number())
 
     def __ceil__(self) -> int:
-        return int(math.ceil(self.compute()))
+        return math.ceil(self._number())
 
     def __round__(self, digits: Any = None) -> Any:
         return round(self.compute()) if digits is None else _combined(round, self, digits)

@@ -1,0 +1,54 @@
+"""Stand-ins for library calls that act outside the process from native code."""
+
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from maskwright.adapter.cuda.runtime import Idle
+from maskwright.adapter.late_patches import Patcher
+from maskwright.adapter.patches import Patches, returning
+
+
+class _Profile(Idle):
+    """A profiler that records nothing."""
+
+    def key_averages(self, *args: Any, **kwargs: Any) -> "_Events":
+        return _Events()
+
+    events = key_averages
+    start = stop = step = export_chrome_trace = returning(None)
+
+
+class _Events(list[Any]):
+    table = returning("")
+
+
+def install(patches: Patches) -> None:
+    patches.wrap(torch, "save", _save)
+    patches.set(torch.profiler, "profile", _Profile)
+    patches.wrap(torch.distributed, "init_process_group", _connect)
+
+
+def _save(original: Any, value: Any, f: Any, *args: Any, **kwargs: Any) -> None:
+    """Opening the file in Python shows it to the guards."""
+    if not isinstance(f, str | os.PathLike):
+        return original(value, f, *args, **kwargs)  # type: ignore[no-any-return]
+    with open(f, "wb") as file:
+        original(value, file, *args, **kwargs)
+
+
+def _connect(original: Any, *args: Any, **kwargs: Any) -> Any:
+    sys.audit("socket.connect", None, "a process group")
+    return original(*args, **kwargs)
+
+
+def _silence_proton(patches: Patches, module: ModuleType) -> None:
+    for name in ("start", "activate", "deactivate", "finalize", "enter_scope", "exit_scope"):
+        patches.set(module, name, returning(0))
+    patches.update(module, dict.fromkeys(("scope", "cpu_timed_scope", "state"), Idle))
+
+
+LATE: dict[str, Patcher] = {"triton.profiler": _silence_proton}
