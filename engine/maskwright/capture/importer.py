@@ -15,15 +15,18 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from maskwright.adapter.patches import Patches
+from maskwright.capture.guards import Guard
 from maskwright.capture.origins import is_project_file, real_path
 from maskwright.memo import Memo
 
 
 class Importer:
-    def __init__(self, root: str, memo: Memo) -> None:
+    def __init__(self, root: str, memo: Memo, guard: Guard) -> None:
         self.files: set[str] = set()
         self._root = Path(root)
         self._memo = memo
+        self._guard = guard
+        self._no_bytecode = sys.dont_write_bytecode
         self._loaded: set[str] = set()  # files given to `load`, which may lie among libraries
 
     def install(self, patches: Patches) -> None:
@@ -90,7 +93,10 @@ class Importer:
     def _get_code(self, original: Any, loader: SourceFileLoader, name: str) -> Any:
         if is_project_file(loader.path) or loader.path in self._loaded:
             return self._compile(real_path(loader.path))
-        return original(loader, name)
+        # Libraries keep their usual .pyc files, without which each import takes seconds more.
+        with self._guard.paused(), Patches() as patches:
+            patches.set(sys, "dont_write_bytecode", self._no_bytecode)
+            return original(loader, name)
 
     def _compile(self, path: str) -> CodeType:
         """Never from a .pyc file, which misses an edit of the same size in the same second."""

@@ -17,4 +17,4 @@ class Listener(Protocol):
         """The kernel does not compile. The user's code goes on, with its results unknown."""
 
     def blocked(self, what: str, place: Place | None) -> None:
-        """`what` is a sentence for users. Changes to files are skipped; the rest raises in their code."""
+        """`what` is a sentence for users. File changes are skipped; other attempts raise."""

@@ -65,7 +65,7 @@ class Session:
         return self._relay.guard.paused(False)
 
     def values(self, tensor: Any) -> NDArray[Any] | None:
-        """A copy of a tensor's real values, computed if they were skipped; None if they can't be."""
+        """A copy of a tensor's real values, computed if need be; None if they can't be had."""
         found: NDArray[Any] | None = self._values(tensor)
         return found
 
@@ -109,10 +109,8 @@ def capturing(listener: Listener, job: Job, memo: Memo) -> Iterator[Session]:
     from maskwright.adapter.stand_in import standing_in
 
     relay = _Relay(listener, job.path, outermost=sys._getframe(2))
-    importer = Importer(job.root, memo)
-    semantics = Semantics(
-        lambda launch: analysis.written_views(launch), lambda *args: analysis.execute(*args)
-    )
+    importer = Importer(job.root, memo, relay.guard)
+    semantics = Semantics(analysis.written_views, analysis.execute)
     with Patches() as patches:
         _isolate(patches)
         importer.install(patches)
