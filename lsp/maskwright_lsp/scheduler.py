@@ -27,6 +27,7 @@ class _Check:
     source: SourceText | None  # the file as it was on disk at the start
     task: asyncio.Task[None] = field(init=False)
     has_verdicts: asyncio.Event = field(default_factory=asyncio.Event)
+    changed_meanwhile: set[str] = field(default_factory=set)  # it may turn out to depend on them
 
 
 class Scheduler:
@@ -48,20 +49,11 @@ class Scheduler:
 
     def file_changed(self, path: str) -> None:
         """Check again whatever rests on an older text of this file."""
-        source = read_text(path)
-        digest = source and source.digest
         for document, check in list(self._checks.items()):
-            report = document.result and document.result.report
-            if path == document.path:
-                outdated = digest != (check.source and check.source.digest)
-            elif os.path.basename(path) == "pyproject.toml":
-                outdated = find_project(os.path.dirname(document.path)) != check.project
-            elif report and path in report.digests:
-                outdated = digest != report.digests[path]
-            else:  # what a failed import would have read is not on record
-                outdated = bool(report and report.incomplete and _names(document, path))
-            if outdated:
+            if _is_outdated_by(path, check):
                 self.check(document, urgent=False)
+            elif document.state == "checking":
+                check.changed_meanwhile.add(path)
 
     def cancel(self, document: Document) -> None:
         if document.state == "checking":
@@ -124,6 +116,8 @@ class Scheduler:
             self._accept(check, await self._worker.check(job, lambda r: self._accept(check, r)))
         finally:
             check.has_verdicts.set()
+        if any(_is_outdated_by(path, check) for path in check.changed_meanwhile):
+            self.check(document, urgent=False)
 
     def _announce(self, check: _Check) -> None:
         if self._checks.get(check.document) is check:
@@ -172,7 +166,31 @@ def _is_worth_showing(early: Report, document: Document) -> bool:
         return True
     before = document.result.report
     reached = {kernel.name for kernel in early.kernels if kernel.launches}
-    return not before.findings and all(k.name in reached for k in before.kernels if k.launches)
+    redone = {row.launch for site in early.sites for row in site.rows}
+    faulty = {r.launch for site in before.sites for r in site.rows if r.verdict == "out-of-bounds"}
+    covered = all(kernel.name in reached for kernel in before.kernels if kernel.launches)
+    return covered and not before.incomplete and (not faulty or bool(faulty & redone))
+
+
+def _is_outdated_by(path: str, check: _Check) -> bool:
+    document, name = check.document, os.path.basename(path)
+    if path == document.path:
+        return _digest_on_disk(path) != (check.source.digest if check.source else None)
+    if name == "pyproject.toml":
+        return find_project(os.path.dirname(document.path)) != check.project
+    if name == f"{os.path.basename(document.path)}.json":  # its recording
+        return True
+    if document.result is None:
+        return False
+    report = document.result.report
+    if path in report.digests:
+        return _digest_on_disk(path) != report.digests[path]
+    return report.incomplete and _names(document, path)  # a failed import is not on record
+
+
+def _digest_on_disk(path: str) -> str | None:
+    source = read_text(path)
+    return source.digest if source else None
 
 
 def _names(document: Document, path: str) -> bool:

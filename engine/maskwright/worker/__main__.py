@@ -10,6 +10,7 @@ import traceback
 from maskwright.job import Job
 from maskwright.report.model import Report
 from maskwright.worker import wire
+from maskwright.worker.child import Engine
 from maskwright.worker.warm import WarmProcess
 from maskwright.worker.wire import Channel, Kind, Message
 
@@ -38,7 +39,7 @@ def _warm_up(client: Channel, batch: bool) -> WarmProcess:
     # cattrs writes its converters on first use, which no child should have to do.
     wire.decode(wire.encode(Job("", "")), Job)
     wire.encode(Report(""))
-    return WarmProcess(client, check_file, capture.importing, batch)
+    return WarmProcess(client, Engine(check_file, capture.importing, capture.rehearse), batch)
 
 
 def _startup_failure() -> str:

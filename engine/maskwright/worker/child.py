@@ -2,12 +2,13 @@
 
 import faulthandler
 import os
+import select
 import sys
 import threading
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from maskwright.job import Job
 from maskwright.memo import Memo
@@ -16,12 +17,20 @@ from maskwright.worker import preload, wire
 from maskwright.worker.fork import DUMP_SIGNAL
 from maskwright.worker.wire import Channel, Kind, Message, Stop
 
-CheckFile = Callable[[Job, Memo, Callable[[Report], None]], Report]
+_QUIET_S = 0.15  # saves that come faster than this would only wait for a rehearsal
+
+
+class Engine(NamedTuple):
+    """What the worker runs. Only the entry point imports it, and with it torch."""
+
+    check_file: Callable[[Job, Memo, Callable[[Report], None]], Report]
+    importing: preload.Importing
+    rehearse: Callable[[], None]  # takes a check's page faults ahead of the job
 
 
 class Child:
-    def __init__(self, check_file: CheckFile, memo: Memo, preloaded: set[str]) -> None:
-        self._check_file = check_file
+    def __init__(self, engine: Engine, memo: Memo, preloaded: set[str]) -> None:
+        self._engine = engine
         self._memo = memo
         self._preloaded = preloaded
         self._sending = threading.RLock()
@@ -36,12 +45,15 @@ class Child:
             self._known_modules = set(sys.modules)
             self._memo.on_put = lambda key, value: self._send(wire.memo_message(key, value))
             os.chdir(job.root)
-            self._publish(replace(self._check_file(job, self._memo, self._interim), stage="done"))
+            report = self._engine.check_file(job, self._memo, self._interim)
+            self._publish(replace(report, stage="done"))
         except BaseException:
             stop = Stop("internal", traceback.format_exc())
             self._send(Message(Kind.STOPPED, body=wire.encode(stop)))
 
     def _await_job(self) -> Job:
+        if not select.select([self._channel.socket], [], [], _QUIET_S)[0]:
+            self._engine.rehearse()
         while True:
             for message in self._channel.receive():
                 if message.kind == Kind.JOB:

@@ -70,7 +70,6 @@ class Preloader:
 
     def run_trial(self, channel: Channel, _stack_fd: int) -> None:
         """In a fork: send a message for each harmless module, and stop at the first that is not."""
-        os.nice(10)
         with self._importing():
             for name in self._on_trial:
                 loaded = len(sys.modules)
@@ -99,7 +98,7 @@ class Preloader:
 
 
 def _is_tainted(new_modules: list[str]) -> bool:
-    files = (_file_of(name) for name in new_modules if _package(name) != "maskwright")
+    files = (_file_of(name) for name in new_modules)
     return threading.active_count() > 1 or any(f and not _is_installed(f) for f in files)
 
 
@@ -123,5 +122,6 @@ def _is_installed(file: str) -> bool:
 @cache
 def _installation_folders() -> tuple[str, ...]:
     standard = (sysconfig.get_path(name) for name in ("stdlib", "platstdlib"))
-    folders = {*standard, *site.getsitepackages(), site.getusersitepackages()}
+    ours = os.path.dirname(os.path.dirname(__file__))  # which may be in a checkout
+    folders = {ours, *standard, *site.getsitepackages(), site.getusersitepackages()}
     return tuple(os.path.join(f, "") for f in folders | set(map(os.path.realpath, folders)))

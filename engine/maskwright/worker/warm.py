@@ -11,9 +11,9 @@ from functools import partial
 from maskwright.job import Job
 from maskwright.memo import Memo
 from maskwright.worker import wire
-from maskwright.worker.child import CheckFile, Child
+from maskwright.worker.child import Child, Engine
 from maskwright.worker.fork import Fork
-from maskwright.worker.preload import Importing, Preloader
+from maskwright.worker.preload import Preloader
 from maskwright.worker.watch import Watch
 from maskwright.worker.wire import Channel, Kind, Message
 
@@ -23,15 +23,13 @@ _BACKLOG_BYTES = 1 << 20  # past this, forking anew is cheaper than catching the
 
 
 class WarmProcess:
-    def __init__(
-        self, client: Channel, check_file: CheckFile, importing: Importing, batch: bool
-    ) -> None:
-        """In a `batch` no idle time comes, so preloading does not wait for one."""
+    def __init__(self, client: Channel, engine: Engine, batch: bool) -> None:
+        """In a `batch` no idle time comes, so preloading waits for none and nothing is rehearsed."""
         self._client = client
-        self._check_file = check_file
+        self._engine = engine._replace(rehearse=lambda: None) if batch else engine
         self._batch = batch
         self._memo = Memo()
-        self._preloader = Preloader(importing)
+        self._preloader = Preloader(engine.importing)
         self._forks: dict[Fork, Callable[[], None]] = {}  # each with what reads from it
         self._watches: dict[int, Watch] = {}
         self._spare: Fork | None = None  # forked ahead of its job
@@ -152,7 +150,7 @@ class WarmProcess:
             watch.excuse(time.monotonic() - started)
 
     def _fork_child(self) -> Fork:
-        child = Child(self._check_file, self._memo, self._preloader.packages)
+        child = Child(self._engine, self._memo, self._preloader.packages)
         fork = Fork(child.run, self._channels())
         self._forks[fork] = self._drop_spare  # until it has a job, it can only die
         return fork

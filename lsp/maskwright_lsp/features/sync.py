@@ -11,7 +11,7 @@ from maskwright_lsp.editor import Editor
 from maskwright_lsp.features.diagnostics import Diagnostics
 from maskwright_lsp.scheduler import Scheduler
 
-_WATCHED = ("**/*.py", "**/pyproject.toml")
+_WATCHED = ("**/*.py", "**/pyproject.toml", "**/.maskwright/**/*.json")
 
 
 def register(
