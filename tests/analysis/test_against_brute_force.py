@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import brute_force
-from support.engine import HEADER, each_launch, write_script
-from support.random_kernels import OWN_CELLS, random_case
 
 from maskwright.analysis import analyse, stepping, survey, tables
 from maskwright.ir.locations import positions
 from maskwright.launch import Unavailable, View
+from support import brute_force
+from support.engine import HEADER, each_launch, write_script
+from support.random_kernels import OWN_CELLS, random_case
 
 SEEDS = range(*map(int, os.environ.get("MASKWRIGHT_SEEDS", "0:60").split(":")))
 

@@ -20,14 +20,14 @@ class Addresses:
         tensors = (at for at, each in enumerate(launch.arguments) if not isinstance(each, Scalar))
         self.view_of_argument = {at: index for index, at in enumerate(tensors)}
         self._exposed = range(len(self.view_of_argument), len(self.views))
-        self._makes_pointers = "tt.int_to_ptr" in launch.ir
         self._makes_addresses = "tt.ptr_to_int" in launch.ir
 
     def targets(self, access: Access) -> list[int]:
         """The views that an access may touch."""
-        if (parameters := origins(access.pointer)) is not None:
+        parameters = origins(access.pointer)
+        if parameters is not None and parameters <= self.view_of_argument.keys():
             return [self.view_of_argument[at] for at in parameters]
-        only_tables = self._makes_pointers and not self._makes_addresses
+        only_tables = self._exposed and not self._makes_addresses
         return list(self._exposed if only_tables else range(len(self.views)))
 
     def buffers(self, access: Access) -> set[Buffer]:
@@ -56,7 +56,7 @@ class Addresses:
 
         This is settled before any arithmetic, which could move it into another tensor.
         """
-        if not (self._makes_pointers and self._exposed and isinstance(number, Sum)):
+        if not (self._exposed and isinstance(number, Sum)):
             return number
         raw = number.dense()
         view, start = np.full(raw.shape, -1), np.zeros(raw.shape, np.int64)

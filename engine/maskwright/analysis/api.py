@@ -20,19 +20,24 @@ from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Access
 from maskwright.launch import Buffer, Contents, Launch, Unavailable
 
+FAILED = "Maskwright failed on this kernel"
 _ACCESS_LINE = re.compile(
-    r"\btt\.(?:descriptor_)?(load|store|atomic|gather %\S+\[.*desc|scatter|reduce \w+,).* loc\((#loc\d*)\)"
+    r"\btt\.(?:(load|store|atomic)|descriptor_(load|gather|store|scatter|reduce)).* loc\((#\w+)\)"
 )
+_KINDS: dict[str, AccessKind] = {
+    **dict.fromkeys(("load", "gather"), "load"),
+    **dict.fromkeys(("store", "scatter"), "store"),
+    **dict.fromkeys(("atomic", "reduce"), "atomic"),
+}
 
 
 def analyse(launch: Launch, budget_s: float) -> LaunchFacts:
     """The verdict and the counts of every access."""
     try:
-        kernel = kernel_of(launch.ir)
-    except ValueError as error:
-        return _nothing_known(launch, str(error))
-    with np.errstate(all="ignore"):
-        return Decision(kernel, launch, budget_s).facts()
+        with np.errstate(all="ignore"):
+            return Decision(kernel_of(launch.ir), launch, budget_s).facts()
+    except Exception as error:  # raised into the user's script, it would hide all later launches
+        return _nothing_known(launch, f"{FAILED}: {error!r}")
 
 
 def written_views(launch: Launch) -> frozenset[int]:
@@ -101,17 +106,13 @@ def warm_up() -> None:
 
 
 def _nothing_known(launch: Launch, reason: str) -> LaunchFacts:
-    kinds: dict[str, AccessKind] = {
-        "l": "load",
-        "g": "load",
-        "s": "store",
-        "a": "atomic",
-        "r": "atomic",
-    }
+    try:
+        found = [(each.node.label, each.kind) for each in kernel_of(launch.ir).accesses]
+    except ValueError:
+        lines = _ACCESS_LINE.findall(launch.ir)
+        found = [(label, _KINDS[plain or described]) for plain, described, label in lines]
     accesses = tuple(
-        AccessFacts(
-            label, (), kinds[name[0]], "pointer", False, (), 0, "unknown", reason, exact=False
-        )
-        for name, label in _ACCESS_LINE.findall(launch.ir)
+        AccessFacts(label, (), kind, "pointer", False, (), 0, "unknown", reason, exact=False)
+        for label, kind in found
     )
     return LaunchFacts(accesses, written=frozenset(range(len(launch.views))))

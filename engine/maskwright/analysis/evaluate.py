@@ -126,9 +126,9 @@ class Evaluator:
         reducer = _REDUCERS.get(step.op) if simple and not combiner.reverse else None
         if reducer is None or not isinstance(value, Sum | Floats):
             return None
-        if isinstance(value, Sum) and reducer is np.add and node.op == "reduce" and value.is_roomy:
-            if max(-value.low, value.high) * size < 1 << 62:
-                return self._machine.wrapped(step, tiles.total_along(value, dim, size))
+        is_total = reducer is np.add and node.op == "reduce"
+        if is_total and isinstance(value, Sum) and (value * size).is_roomy:
+            return self._machine.wrapped(step, tiles.total_along(value, dim, size))
         array = spread(value.array if isinstance(value, Floats) else value.dense(), {dim: size})
         if node.op == "scan":
             array = reducer.accumulate(array, -1 - dim)

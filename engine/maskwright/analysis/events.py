@@ -16,7 +16,7 @@ Box = tuple[range, range, range]  # program ids along x, y and z
 class Iteration(NamedTuple):
     loop: Loop
     dim: int | None  # its dimension, where all iterations run at once
-    count: int  # otherwise, how many came before
+    number: int  # otherwise, how many came before
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Context:
 
     def iteration_numbers(self, point: Sizes) -> tuple[tuple[str, int], ...]:
         return tuple(
-            (each.loop.label, each.count if each.dim is None else point.get(each.dim, 0))
+            (each.loop.label, each.number if each.dim is None else point.get(each.dim, 0))
             for each in self.iterations
         )
 

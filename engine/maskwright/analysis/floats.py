@@ -107,7 +107,9 @@ def to_bits(array: Array, element: str) -> Array:
     middles, size = (finite[1:] + finite[:-1]) / 2, np.abs(array)
     code = np.searchsorted(middles, size)
     code += (code & 1) * (middles[np.minimum(code, len(middles) - 1)] == size)  # ties go to even
-    return (np.where(np.isnan(array), 0x7F, code) | np.signbit(array) * 0x80).astype(np.int8)
+    return np.asarray(np.where(np.isnan(array), 0x7F, code) | np.signbit(array) * 0x80).astype(
+        np.int8
+    )
 
 
 def from_bits(bits: Array, element: str) -> Array:

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import isnan
 from typing import Literal
+
+import numpy as np
 
 from maskwright.analysis import rules
 from maskwright.analysis.evaluate import Evaluator
@@ -18,6 +21,7 @@ from maskwright.analysis.tiles import tile_sizes
 from maskwright.analysis.values import (
     TOO_BIG,
     Bool,
+    Doubt,
     Patchy,
     Pointer,
     Value,
@@ -31,6 +35,7 @@ from maskwright.analysis.values import (
     unknown,
 )
 from maskwright.ir.nodes import Access, Kernel, Node
+from maskwright.ir.types import I64
 from maskwright.launch import Launch, Scalar
 
 _SPECIAL = frozenset(
@@ -84,10 +89,15 @@ class Interpreter:
         argument, addresses = self._launch.arguments[node.attr], self._memory.addresses
         if not isinstance(argument, Scalar):
             return Pointer(Sum(addresses.view_of_argument[node.attr]), ZERO)
-        value = rules.constant(
-            argument.value, node.type.of("i64") if node.type.pointer else node.type
-        )
-        return addresses.traced(value) if node.type.element == "i64" else value
+        if node.type.pointer:
+            return as_pointer(addresses.traced(rules.constant(argument.value, I64)))
+        if isinstance(argument.value, float) and isnan(argument.value):
+            # Capture passes NaN for a number that it could not compute.
+            return unknown(
+                node.type, Doubt(f"it depends on `{argument.name}`, whose value is not known")
+            )
+        value = rules.constant(argument.value, node.type)
+        return addresses.traced(value) if node.type == I64 else value
 
     def _access(self, access: Access, context: Context, for_real: bool) -> None:
         plan, memory, node = self._plan, self._memory, access.node
@@ -144,8 +154,7 @@ class Interpreter:
                 return context
             lanes = failing.dense()
             axes = tuple(-1 - dim for dim in tile if dim < lanes.ndim)
-            return replace(
-                context, guard=both(context.guard, mask_of(~lanes.any(axes, keepdims=True)))
-            )
+            passing = mask_of(np.logical_not(lanes.any(axes, keepdims=True)))
+            return replace(context, guard=both(context.guard, passing))
         except TooBig:
             return context

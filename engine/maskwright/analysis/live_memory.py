@@ -213,6 +213,10 @@ def _add_in_order(words: Array, cells: Array, amounts: Array) -> Array:
     return old
 
 
+def _swap_if_equal(old: Array, expected: Array, new: Array) -> Array:
+    return np.where(np.equal(old, expected), new, old)
+
+
 def _update(operation: str, type_: Type) -> Callable[..., Array] | None:
     """An atomic's new bits from the old ones and its operands'."""
 
@@ -233,7 +237,7 @@ def _update(operation: str, type_: Type) -> Callable[..., Array] | None:
         "umax": unsigned(np.maximum),
         "umin": unsigned(np.minimum),
         "exch": lambda old, new: new,
-        "cas": lambda old, expected, new: np.where(old == expected, new, old),
+        "cas": _swap_if_equal,
     }
     if type_.is_int:
         updates |= {"add": np.add, "max": np.maximum, "min": np.minimum}

@@ -283,7 +283,8 @@ def _histogram(machine: Machine, node: Node, value: Int, mask: Bool = TRUE) -> V
     lanes, bins = node.args[0].type.shape[0], node.type.shape[0]
     if isinstance(value, Range) or isinstance(mask, Maybe):
         return between(0, lanes, blame(value, mask))
-    data = spread(np.where(*together(mask.dense(), value.dense()), -1), {0: lanes})
+    counted, numbers = together(mask.dense(), value.dense())
+    data = spread(np.where(counted, numbers, -1), {0: lanes})
     require_room(joint_sizes([data]) | {0: bins})
     rows = data.reshape(-1, lanes)
     slots = (rows + np.arange(len(rows))[:, None] * bins)[(rows >= 0) & (rows < bins)]

@@ -52,9 +52,7 @@ def survey(mask: Mask, sizes: Sizes, objective: Sum = ZERO) -> Survey:
     limits = [_limit(value) for value in mask.limits]
     slopes = {dim: slope for (dim, _), slope in objective.slopes.items()}
     points, low, high = 1, objective.constant, objective.constant
-    tied = 0
-    for part in (*factors, *limits):
-        tied |= part.dims
+    tied = _joint_dims(factors, limits)
     for dim, size in sizes.items():
         if not tied >> dim & 1:
             reach = slopes.get(dim, 0) * (size - 1)
@@ -71,9 +69,7 @@ def survey(mask: Mask, sizes: Sizes, objective: Sum = ZERO) -> Survey:
         joined = [factor for factor in factors if factor.dims & bit]
         factors = [factor for factor in factors if not factor.dims & bit]
         # Every dimension that nothing else needs goes in the same step.
-        needed = 0
-        for part in (*factors, *limits):
-            needed |= part.dims
+        needed = _joint_dims(factors, limits)
         factor, gone = _eliminate_table(needed, sizes, joined, near, slopes)
         factors.append(factor)
         tied &= ~gone
@@ -104,6 +100,15 @@ def _limit(value: Sum) -> _Limit:
     return _Limit(value, table_dims | sum(1 << dim for dim, _ in value.slopes), table_dims)
 
 
+def _joint_dims(factors: list[_Factor], limits: list[_Limit]) -> int:
+    dims = 0
+    for factor in factors:
+        dims |= factor.dims
+    for limit in limits:
+        dims |= limit.dims
+    return dims
+
+
 def _dims(bits: int) -> list[int]:
     return [dim for dim in range(bits.bit_length()) if bits >> dim & 1]
 
@@ -130,7 +135,7 @@ def _cost(
 
 
 def _eliminate_interval(dim: int, sizes: Sizes, limits: list[_Limit], slope: int) -> _Factor:
-    """Limits that are linear along a dimension leave one stretch of it, with no need for a table."""
+    """Limits that are linear along a dimension leave one stretch of it: no table is needed."""
     dims = 0
     for limit in limits:
         dims |= limit.dims & ~(1 << dim)
@@ -159,9 +164,7 @@ def _eliminate_interval(dim: int, sizes: Sizes, limits: list[_Limit], slope: int
 def _eliminate_table(
     needed: int, sizes: Sizes, factors: list[_Factor], limits: list[_Limit], slopes: dict[int, int]
 ) -> tuple[_Factor, int]:
-    dims = 0
-    for part in (*factors, *limits):
-        dims |= part.dims
+    dims = _joint_dims(factors, limits)
     if _volume(dims, sizes) > LARGEST:
         raise TooBig
     gone = dims & ~needed
@@ -189,8 +192,8 @@ def _extreme(pick: np.ufunc, values: Array | None, alive: Array | None, gone: in
         return 0
     dims = dims_of(values.shape)
     if alive is not None:
-        alive = alive.any(_axes(gone & ~dims & dims_of(alive.shape)), keepdims=True)
-        values = np.where(alive, values, far)
+        anywhere = alive.any(_axes(gone & ~dims & dims_of(alive.shape)), keepdims=True)
+        values = np.where(anywhere, values, far)
     return pick.reduce(values, _axes(gone & dims), keepdims=True)
 
 

@@ -4,7 +4,7 @@ A tile's last axis is dimension 0, the one before it dimension 1, and so on.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -138,9 +138,6 @@ def scan(
 
 
 def _each_part(value: V, on_sum: Callable[[Sum], Sum], on_array: Move) -> V:
-    def apply(part: V) -> V:
-        return cast(V, visit(part))
-
     def visit(part: Value) -> Value:
         if isinstance(part, Sum):
             return part if part.is_constant else on_sum(part)
@@ -154,8 +151,8 @@ def _each_part(value: V, on_sum: Callable[[Sum], Sum], on_array: Move) -> V:
         if isinstance(part, Floats):
             return Floats(on_array(part.array))
         if isinstance(part, Pointer | Range | Maybe | Patchy):
-            fields = (getattr(part, name) for name in part.__match_args__)
-            return type(part)(*map(apply, fields))
+            fields: list[Any] = [visit(getattr(part, name)) for name in part.__match_args__]
+            return type(part)(*fields)
         return part
 
-    return apply(value)
+    return cast(V, visit(value))

@@ -24,8 +24,7 @@ def bounds_finding(run: Run, tally: Tally) -> Finding:
     cause = _cause(run, launch, access, fault)
     lines = [
         f"{_VERBS[access.kind]} {_reach(view, fault, access.width)}" + (cause and f": {cause}"),
-        f"`{view.name}` is {view.dtype}, shape ({listed(view.shape)}), "
-        f"strides ({listed(view.strides)})"
+        f"`{view.name}` is {view.dtype}, shape {view.shape}, strides {view.strides}"
         + ("" if fault.leaves_storage else "; the bytes are still inside its storage"),
         f"{_how_many(faults, visit)}, first in {_witness(run, launch, fault)}",
     ]
@@ -77,7 +76,7 @@ def _cause(run: Run, launch: Launch, access: AccessFacts, fault: Fault) -> str:
     view = launch.views[fault.view]
     if fault.wrap:
         position = run.position(launch, fault.wrap)
-        expression = run.files.arithmetic_at(position)
+        expression = run.files.arithmetic_at(position, fault.wrap_op)
         named = f"`{expression}`" if expression else "the offset"
         return f"{named} on line {position.line} wraps int32"
     if any(size > 1 and not stride for size, stride in zip(view.shape, view.strides, strict=True)):

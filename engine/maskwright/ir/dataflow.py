@@ -26,7 +26,7 @@ def origins(pointer: Node) -> frozenset[int] | None:
 
 @lru_cache(maxsize=4096)
 def only_advances(carry: Carry) -> bool:
-    """Whether each iteration adds to the variable an amount that no variable of the loop affects."""
+    """Whether each iteration adds an amount that no variable of the loop affects."""
     loop = carry.loop
     type_ = carry.inside.type
     if not (type_.pointer or (type_.is_int and type_.bits > 1)) or not loop.bounds:

@@ -124,7 +124,7 @@ class _Flattener:
 
     def _if(self, op: Op, scope: Scope) -> Sequence[Operand]:
         [condition] = windows.nodes_of([scope[op.operands[0]]])
-        yielded = []
+        yielded: list[list[Operand]] = []
         for region in op.regions:
             with self._build.guarded(self._build.negate(condition) if yielded else condition):
                 yielded.append(self._region(region, (), scope))

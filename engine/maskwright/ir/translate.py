@@ -144,7 +144,7 @@ def _join(build: Builder, op: Op, *halves: Node) -> list[Node]:
 
 @_rule("tt.cat")
 def _concatenate(build: Builder, op: Op, *halves: Node) -> list[Node]:
-    [joined] = _join(build, op, *halves)
+    [joined] = windows.nodes_of(_join(build, op, *halves))
     rows = build.permute(joined, (1, 0), joined.type.shape[::-1])
     return [build.emit("reshape", (rows,), op.result_type)]
 

@@ -17,6 +17,7 @@ def warm_up() -> None:
     """Pay for imports and first uses once, before forking. Raises `capture.Unusable`."""
     capture.warm_up()
     analysis.warm_up()
+    sources.warm_up()
 
 
 def check_file(job: Job, memo: Memo, publish: Callable[[Report], None]) -> Report:

@@ -34,7 +34,7 @@ def facts_of(launch: Launch, memo: Memo, budget_s: float) -> Recalled:
 
 def _form_digest(launch: Launch, budget_s: float) -> str:
     """Covers everything in a launch but the tensors' contents."""
-    sees_addresses = "tt.int_to_ptr" in launch.ir or "tt.ptr_to_int" in launch.ir
+    sees_addresses = launch.exposed or "tt.ptr_to_int" in launch.ir
     aliases: dict[int, int] = {}
 
     def layout(view: View) -> tuple[object, ...]:
@@ -43,7 +43,7 @@ def _form_digest(launch: Launch, budget_s: float) -> str:
         return (view.name, view.dtype, view.shape, view.strides, where, view.buffer.nbytes, alias)
 
     parts: list[object] = [code_digest(launch.ir), launch.grid, budget_s]
-    for argument in (*launch.arguments, *(launch.exposed if sees_addresses else ())):
+    for argument in (*launch.arguments, *launch.exposed):
         if isinstance(argument, Descriptor):
             parts.append((layout(argument.base), argument.shape, argument.strides))
         else:

@@ -30,6 +30,6 @@ def config_phrase(launch: Launch) -> str:
 
 
 def launch_phrase(launch: Launch) -> str:
-    grid = f"grid ({listed(launch.grid[: grid_rank(launch)])})"
+    grid = f"grid {launch.grid[: grid_rank(launch)]}"
     config = config_phrase(launch)
     return f"{grid}, {config}" if config else grid

@@ -9,6 +9,8 @@ from maskwright.report.model import Span
 from maskwright.source.outline import AccessOp, Outline
 from maskwright.source.text import SourceText
 
+_OPERATORS = {ast.Add: "addi", ast.Sub: "subi", ast.Mult: "muli", ast.LShift: "shli"}
+
 
 class Files:
     def __init__(self, *known: Outline) -> None:
@@ -48,8 +50,8 @@ class Files:
             self._accesses[position, op] = self._find_access(position, op)
         return self._accesses[position, op]
 
-    def arithmetic_at(self, position: Position) -> str:
-        """The text of the innermost sum, product or shift that the IR places at a position."""
+    def arithmetic_at(self, position: Position, op: str) -> str:
+        """The text of the innermost operation, such as a `muli`, that the IR places there."""
         outline = self.outline(position.path)
         function = outline and outline.function_at(position.line)
         if not outline or not function:
@@ -57,7 +59,9 @@ class Files:
         around = [
             node
             for node in ast.walk(function.node)
-            if isinstance(node, ast.BinOp | ast.AugAssign) and _is_inside(position, node)
+            if isinstance(node, ast.BinOp | ast.AugAssign)
+            and _OPERATORS.get(type(node.op)) == op
+            and _is_inside(position, node)
         ]
         return (
             " ".join(outline.source.excerpt(outline.source.span(around[-1])).split())

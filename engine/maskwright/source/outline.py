@@ -133,7 +133,7 @@ class Outline:
 
 
 def _covers(node: ast.FunctionDef, line: int) -> bool:
-    first = min(part.lineno for part in (node, *node.decorator_list))
+    first = (node.decorator_list[0] if node.decorator_list else node).lineno
     return first <= line <= (node.end_lineno or node.lineno)
 
 
