@@ -76,7 +76,7 @@ class Recorder:
                 launch = self._in_detail(launch, seen, frame, visit)
         if visit or launch.call:
             files = {each.f_code.co_filename for each in users_frames(frame) if self._testing}
-            stamps = tuple(self._stamp(file, "") for file in sorted(files))
+            stamps = tuple(self._stamp(f, "") for f in sorted(files) if "-packages/" not in f)
             entry = Entry(self._origin, visit and visit.call, (launch,), stamps)
             self._sink(Recording(path, (entry,)))
 

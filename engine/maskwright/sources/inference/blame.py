@@ -11,7 +11,7 @@ from maskwright.recording.calls import Call, Tensor
 from maskwright.sources.inference import conventions, reach, sizes
 from maskwright.sources.inference.reach import Overrun, Site
 from maskwright.sources.inference.search import Trials
-from maskwright.sources.inference.sizes import integers_of, sizes_of, tensors_of
+from maskwright.sources.inference.sizes import sizes_of, tensors_of
 from maskwright.sources.replay import Attempt
 
 _IN_A_GUESS = "out of bounds in an inferred call, but {}; an example comment would settle it"
@@ -139,8 +139,10 @@ class Blame:
         return any(tensor.holds_indices for tensor in self._call.tensors())
 
     def _invented_integers(self) -> Iterator[str]:
-        parameters = self._trials.signature.parameters
-        return (name for name in integers_of(self._call) if parameters[name].required)
+        for name, value in self._call.arguments.items():
+            parameter = self._trials.signature.parameters[name]
+            if type(value) in (int, tuple) and value != parameter.default:
+                yield name
 
     def _other(self, call: Call) -> Attempt | None:
         key = repr((call, [tensor.data for tensor in call.tensors()]))

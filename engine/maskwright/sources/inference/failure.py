@@ -1,7 +1,9 @@
 """Reads from a failed call how far it got, and what the failing statement wanted."""
 
 import ast
+import itertools
 import re
+import sys
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ import torch
 from maskwright.adapter import launch_spy
 from maskwright.recording.watch import is_users
 from maskwright.source.files import Files
+from maskwright.sources.inference.sizes import tensors_of
 from maskwright.sources.replay import Attempt
 
 # Calls that are safe to make again while looking at a frame.
@@ -47,19 +50,16 @@ class Failure:
 
 def failure_of(attempt: Attempt, files: Files) -> Failure | None:
     if attempt.refused:
-        refusal = attempt.refused[0][1]
+        kernel, refusal = attempt.refused[0]
         text = files.text(refusal.place.path)
         names = re.findall(r"[A-Za-z_]\w*", text.line(refusal.place.line)) if text else []
-        reached = attempt.kernels.index(attempt.refused[0][0])
-        return Failure(refusal.message, (reached, refusal.place.line), names)
+        return Failure(refusal.message, (attempt.kernels.index(kernel), refusal.place.line), names)
     if attempt.error is None:
         return None
     failure = Failure(f"{type(attempt.error).__name__}: {attempt.error}")
-    steps = [each for each in traceback.walk_tb(attempt.error.__traceback__) if is_users(each[0])]
-    in_backward = any(
-        frame.f_code.co_name == "backward"
-        for frame, _ in traceback.walk_tb(attempt.error.__traceback__)
-    )
+    trace = list(traceback.walk_tb(attempt.error.__traceback__))
+    in_backward = any(frame.f_code.co_name == "backward" for frame, _ in trace)
+    steps = [(frame, line) for frame, line in trace if is_users(frame)]
     passed = 0
     for depth, (frame, line) in enumerate(reversed(steps)):
         outline = files.outline(frame.f_code.co_filename)
@@ -70,9 +70,22 @@ def failure_of(attempt: Attempt, files: Files) -> Failure | None:
             node, passed = _false_conjunct(node, frame)
             _look_at(node, frame, failure)
         failure.names += [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
-    lines = (line for _, line in steps)
+    lines = [line for _, line in steps]
+    if gradient := re.search(r"invalid gradient at index (\d+)", failure.message):
+        lines, passed = [sys.maxsize], int(gradient[1])  # `backward` has run to its end
+        failure.names += list(tensors_of(attempt.call))[passed : passed + 1]
+    failure.unequal += _stated_by_torch(failure)
     failure.position = (len(attempt.kernels), in_backward, *lines, passed)
     return failure
+
+
+def _stated_by_torch(failure: Failure) -> list[tuple[Any, Any]]:
+    if found := re.search(r"got (\[[\d, ]*\]) but expected .* (\[[\d, ]*\])", failure.message):
+        return [(ast.literal_eval(found[2]), ast.literal_eval(found[1]))]
+    if not re.search(r"must match|broadcast", failure.message):
+        return []
+    shapes = {tuple(each.shape) for each in failure.objects if isinstance(each, torch.Tensor)}
+    return list(itertools.combinations(sorted(shapes, key=lambda s: (-len(s), s))[:3], 2))
 
 
 def _failing_part(scope: ast.AST, line: int, condition: ast.expr | None = None) -> ast.AST | None:

@@ -14,7 +14,9 @@ from maskwright.sources.inference.conventions import Role
 from maskwright.sources.inference.usage import Reading, Usage
 from maskwright.sources.wrappers import Wrapper
 
-Kind = Literal["tensor", "tensors", "flag", "integer", "float", "text", "dtype", "device", "other"]
+Kind = Literal[
+    "tensor", "tensors", "flag", "integer", "integers", "float", "text", "dtype", "device", "other"
+]
 
 # No size is a multiple of 16, and each leaves a ragged tail. Widths are multiples of 8, which
 # packed types and descriptors need and hardly any wrapper troubles to say.
@@ -124,6 +126,8 @@ class Shaper:
                 return self.tensor(parameter)
             case "tensors":
                 return [self.tensor(parameter)] * 3
+            case "integers":
+                return (8,) * usage.items
             case "flag":
                 return False
             case "integer":
@@ -147,9 +151,10 @@ class Shaper:
         # An index tensor goes with the rows of the first tensor, and others with its columns.
         inherited = model[:rank] if parameter.holds_indices or rank > 1 else model[-rank:]
         inherited = inherited if len(inherited) == rank else ()
+        roles = [_role(names.get(a), a, rank, parameter.holds_indices) for a in range(rank)]
         shape = tuple(
-            self._size(names.get(axis), axis, rank, inherited[axis] if inherited else None)
-            for axis in range(rank)
+            self._size(names.get(axis), role, rank, inherited[axis] if inherited else None)
+            for axis, role in enumerate(roles)
         )
         floats = self._model.dtype if self._model and not self._model.holds_indices else "float32"
         tensor = Tensor.dense(
@@ -172,7 +177,7 @@ class Shaper:
         least = parameter.usage.least_rank
         if not model_rank:
             only_first = least == 1 and set(parameter.usage.axis_names) == {0}
-            return 1 if only_first else max(least, 2)
+            return max(least, parameter.usage.viewed_rank, 1 if only_first else 2)
         if least <= 1 and any(map(conventions.suggests_vector, parameter.usage.aliases)):
             return 1
         return max(least, model_rank - parameter.holds_indices, 1)
@@ -183,14 +188,13 @@ class Shaper:
         stated = parameter.usage.axis_names.items()
         return names | {axis % rank: name for axis, name in stated if -rank <= axis < rank}
 
-    def _size(self, name: str | None, axis: int, rank: int, inherited: int | None) -> int:
+    def _size(self, name: str | None, role: Role, rank: int, inherited: int | None) -> int:
         if name is not None and name.isdigit():
             return int(name)
         if name in self._sizes:
             return self._sizes[name]
         if name is None and inherited is not None:
             return inherited
-        role = _role(name, axis, rank)
         first = (_FLAT,) if rank == 1 else (_ROW,) if rank == 2 and role == "width" else ()
         pool = (*(first if self._model is None else ()), *_SIZES[role])
         size = next((each for each in pool if each not in self._used), pool[0])
@@ -208,10 +212,11 @@ class Shaper:
         return 4
 
 
-def _role(name: str | None, axis: int, rank: int) -> Role:
+def _role(name: str | None, axis: int, rank: int, holds_indices: bool) -> Role:
     role = conventions.role_of(name) if name else None
     if axis == rank - 1:
-        return "heads" if role == "heads" and rank > 2 else "width"
+        # Rows of indices are short: the experts of a token, or the pages of a sequence.
+        return (role or "batch") if holds_indices and rank > 1 else "width"
     if role and rank > 2:
         return role
     if axis == 0 and rank > 2:
@@ -226,6 +231,9 @@ def _kind(name: str, usage: Usage, annotation: str, default: Any) -> Kind:
             if re.match(r"(typing\.)?(list|tuple|sequence)\[", annotation, re.I)
             else "tensor"
         )
+    if default is None and re.search(r"(list|tuple|sequence)\[int", annotation, re.I):
+        usage.items = usage.items or 2
+        return "integers"
     stated = type(default).__name__ if default is not None else annotation
     kinds: dict[str, Kind] = {"bool": "flag", "float": "float", "int": "integer", "str": "text"}
     kinds |= {"Literal": "text", "dtype": "dtype", "device": "device"}
@@ -237,6 +245,8 @@ def _kind(name: str, usage: Usage, annotation: str, default: Any) -> Kind:
 
 
 def _kind_by_use(name: str, usage: Usage) -> Kind:
+    if usage.items:
+        return "integers"
     if any(isinstance(choice, str) for choice in usage.choices):
         return "text"
     if name.endswith(("dtype", "device")):

@@ -60,14 +60,14 @@ def _enlargements(trials: Trials, attempt: Attempt) -> Iterator[Call]:
         numel = tensors[name].numel
         if needed > numel:
             own = [each for each in overruns if math.prod(each.view.shape) == numel]
-            tail = all(each.is_tail for each in own)
+            tail = all(each.lacks_mask for each in own)
             options[name] = _shapes_for(call, name, needed, roomy=not tail)
     likeliest = {
         name: tensors[name].resized(shapes[0]) for name, shapes in options.items() if shapes
     }
     if len(likeliest) > 1:
         yield call.with_arguments(**likeliest)
-    for rank in range(3):
+    for rank in range(4):
         for name, shapes in options.items():
             yield from (sizes.reshaped(call, name, shape) for shape in shapes[rank : rank + 1])
     # The wrapper may have copied the tensor, or have made another in its likeness.
@@ -85,13 +85,19 @@ def _shapes_for(call: Call, name: str, needed: int, roomy: bool) -> list[tuple[i
     if least != needed and not roomy:
         return []
     shapes = [shape for shape in plausible if math.prod(shape) == least] or [(needed,)]
-    same_rank = [each for shape in shapes for each in sizes.with_rank(shape, len(own))]
+    # The wrapper may read some axes, and those have to stay as they are.
+    known = {*sizes_of(call), *integers_of(call).values()}
+    one_axis = [
+        (*own[:axis], size, *own[axis + 1 :])
+        for axis in reversed(range(len(own)))
+        for size in known
+        if math.prod(own) * size == least * own[axis] and size > 1
+    ]
+    regrouped = [each for shape in shapes for each in sizes.with_rank(shape, len(own))]
     # Where a stride is passed, only the leading axis can be at fault.
     row = math.prod(own[1:])
     longer = [(-(-needed // row), *own[1:])] if own and (roomy or needed % row == 0) else []
-    kept = sorted(same_rank, key=lambda shape: (1 in shape, -sum(map(int.__eq__, shape, own))))
-    first = [] if kept and 1 not in kept[0] else shapes[:1]
-    return list(dict.fromkeys((*first, *kept[:1], *longer, *kept[1:], *shapes)))
+    return list(dict.fromkeys((*shapes[:1], *one_axis, *regrouped[:1], *longer, *regrouped)))
 
 
 def _integer_changes(trials: Trials, call: Call) -> Iterator[Call]:
@@ -103,24 +109,28 @@ def _integer_changes(trials: Trials, call: Call) -> Iterator[Call]:
 
 
 def _tightened(trials: Trials, attempt: Attempt) -> Attempt:
-    """A tensor that is far too large would hide an overrun, and make a misleading example."""
+    """A tensor that is too large would hide an overrun, and make a misleading example."""
     call, tensors = attempt.call, tensors_of(attempt.call)
-    smaller = {}
+    options = {}
     for name, needed in reach.extents(attempt).items():
-        if 2 * needed <= tensors[name].numel:
-            rounded = (s for s in sizes_of(call) if s < needed == sizes.next_power_of_two(s))
-            shapes = _shapes_for(call, name, needed, roomy=False) or [(s,) for s in rounded][-1:]
-            if shapes:
-                smaller[name] = tensors[name].resized(shapes[0])
-    singly = [{name: tensor} for name, tensor in smaller.items()] if len(smaller) > 1 else []
-    for changes in (smaller, *singly):
-        if not changes or trials.spent:
-            break
-        other = trials.accepted(attempt.call.with_arguments(**changes))
-        if other is None or reach.settings_of(other) != reach.settings_of(attempt):
-            continue
-        if all(each.is_tail for each in reach.overruns(trials.replayer, other)):
-            attempt = other
-            if changes is smaller:
-                break
+        if needed < tensors[name].numel:
+            rounded = [(s,) for s in sizes_of(call) if s < needed == sizes.next_power_of_two(s)]
+            options[name] = _shapes_for(call, name, needed, roomy=False)[:3] or rounded[-1:]
+    likeliest = {name: shapes[0] for name, shapes in options.items() if shapes}
+    if len(likeliest) > 1 and (other := _shrunk(trials, attempt, likeliest)):
+        return other
+    for name, shapes in options.items():
+        others = (_shrunk(trials, attempt, {name: shape}) for shape in shapes)
+        attempt = next(filter(None, others), attempt)
     return attempt
+
+
+def _shrunk(trials: Trials, attempt: Attempt, shapes: dict[str, tuple[int, ...]]) -> Attempt | None:
+    tensors = tensors_of(attempt.call)
+    call = attempt.call.with_arguments(**{n: tensors[n].resized(s) for n, s in shapes.items()})
+    other = None if trials.spent else trials.accepted(call)
+    if other is None or reach.settings_of(other) != reach.settings_of(attempt):
+        return None
+    before = {overrun.site for overrun in reach.overruns(trials.replayer, attempt)}
+    after = reach.overruns(trials.replayer, other)
+    return other if all(each.site in before or each.lacks_mask for each in after) else None

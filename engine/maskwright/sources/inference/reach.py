@@ -28,9 +28,14 @@ class Overrun:
 
     @property
     def is_tail(self) -> bool:
-        """Whether it looks like a partly filled tile that lacks its mask."""
+        """Whether it looks like a partly filled tile."""
         tile = math.prod(self.access.tile)
         return tile > 1 and not self.fault.whole_tile
+
+    @property
+    def lacks_mask(self) -> bool:
+        """Whether, moreover, an axis that moves the address has no part in the mask."""
+        return self.is_tail and (bool(self.fault.unmasked_axes) or not self.access.masked)
 
 
 def accesses(replayer: Replayer, attempt: Attempt) -> Iterator[tuple[Site, Checked, AccessFacts]]:

@@ -1,13 +1,16 @@
 """Changes to a guessed call that may get it past a failure, the likeliest first."""
 
+import itertools
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 
-from maskwright.recording.calls import Call, Tensor, Value
+from maskwright.recording.calls import INDEX_TYPES, Call, Tensor, Value
 from maskwright.sources.inference import sizes
 from maskwright.sources.inference.failure import Failure
 from maskwright.sources.inference.first_guess import Parameter, Shaper, Signature
@@ -41,10 +44,12 @@ class Repairs:
         if re.search(r"leaf Variable|in-?place operation|requires grad", message):
             yield from self._without_gradients()
         groups = [self._scalars(named=True), self._sizes(), self._ranks(), self._types()]
-        if self._failure.dtypes or _ABOUT_TYPES.search(message.partition(": ")[2] or message):
+        if self._is_about_types():
             groups.insert(0, groups.pop())
         elif _ABOUT_RANK.search(message):
             groups.insert(0, groups.pop(2))
+        elif "is invalid for input" in message:
+            groups.insert(0, self._shapes())
         for group in (*groups, self._scalars(named=False)):
             yield from group
 
@@ -69,7 +74,7 @@ class Repairs:
             have, want = tuple(have), tuple(want)
             for name, tensor in self._suspect_tensors():
                 shape = tensor.shape
-                for at in range(len(shape) - len(have) + 1):
+                for at in range(len(shape) - len(have) + 1) if have or not shape else ():
                     if shape[at : at + len(have)] == have:
                         yield sizes.reshaped(
                             self._call, name, (*shape[:at], *want, *shape[at + len(have) :])
@@ -115,15 +120,24 @@ class Repairs:
             for step in numbers:
                 if size % step and step <= 1024 and step not in known:
                     yield sizes.rescaled(call, {size: sizes.rounded_up(size, step)})
+        counts = [count for count in integers_of(call).values() if count > 1]
         for size in involved:
-            for other in dict.fromkeys((*numbers, *known)):
-                if other != size and other <= 1 << 14:
+            for other in dict.fromkeys((*counts, *numbers, *known)):
+                if other != size and other <= 1 << 12:
                     yield from self._size_changes(size, other)
         for size in (*involved, *(each for each in reversed(known) if each not in involved)):
             yield from (sizes.rescaled(call, {size: each}) for each in _ROUND_SIZES)
         yield sizes.rescaled(
             call, {size: sizes.rounded_up(size, 64) for size in known if size > 16}
         )
+
+    def _shapes(self) -> Iterator[Call]:
+        """The likeliest suspect in shapes made of the other tensors' sizes, the largest first."""
+        for name, tensor in itertools.islice(self._suspect_tensors(), 1):
+            shapes = set(itertools.islice(sizes.plausible_shapes(self._call, name), 32))
+            for shape in sorted(shapes, key=lambda shape: (-math.prod(shape), shape)):
+                if 1 < math.prod(shape) < tensor.numel and name != next(iter(self._tensors)):
+                    yield sizes.reshaped(self._call, name, shape)
 
     def _ranks(self, have: int | None = None, want: int | None = None) -> Iterator[Call]:
         call = self._call
@@ -146,14 +160,16 @@ class Repairs:
         stated = self._failure.dtypes
         for dtype in dict.fromkeys((*stated, "bfloat16", "float16", "float32")):
             if "float" in dtype:
-                yield self._call.with_tensors(
-                    lambda t, new=dtype: t if t.holds_indices else replace(t, dtype=new)
-                )  # type: ignore[misc]
+                yield self._call.with_tensors(partial(_with_floats, dtype))
+        # Integers take no gradient, which would get past any failure in a backward pass.
         for dtype in dict.fromkeys((*stated, "int64", "int32", "float32", "bool", "int8")):
-            for name, tensor in self._suspect_tensors():
-                fresh = Tensor.dense(dtype, tensor.shape)
-                fresh = Tensor.dense(dtype, tensor.shape, 0) if fresh.holds_indices else fresh
+            for name, tensor in self._suspect_tensors() if self._is_about_types() else ():
+                fresh = Tensor.dense(dtype, tensor.shape, 0 if dtype in INDEX_TYPES else None)
                 yield self._signature.with_value(self._call, name, fresh)
+
+    def _is_about_types(self) -> bool:
+        message = self._failure.message.removeprefix("TypeError")
+        return bool(self._failure.dtypes or _ABOUT_TYPES.search(message))
 
     def _scalars(self, named: bool) -> Iterator[Call]:
         for parameter in self._suspects:
@@ -188,6 +204,10 @@ class Repairs:
         for name, tensor in self._suspect_tensors():
             yield self._call.with_arguments(**{name: replace(tensor, requires_grad=False)})
         yield without_backward(self._call)
+
+
+def _with_floats(dtype: str, tensor: Tensor) -> Tensor:
+    return tensor if tensor.holds_indices else replace(tensor, dtype=dtype)
 
 
 def without_backward(call: Call) -> Call:

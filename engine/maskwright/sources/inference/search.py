@@ -19,6 +19,8 @@ _HOPELESS = re.compile(
     r"NameError|ImportError|ModuleNotFoundError|is not defined|unexpected keyword argument"
     r"|module '[\w.]+' has no attribute|unsupported AST|SyntaxError|Unfit:"
 )
+_IDLE, _HOST, _KERNEL, _DONE = range(4)  # where a call stopped
+_FOLLOW_UPS = 16
 
 
 def is_hopeless(message: str) -> bool:
@@ -74,6 +76,10 @@ class Trials:
             elif _identity(candidate) not in tried and sizes.is_affordable(candidate):
                 tried.add(_identity(candidate))
                 outcome = self._outcome(candidate, lower)
+                if is_stated and outcome.progress[0] == _HOST < parent.progress[0]:
+                    # A size that a kernel demands may have to be followed by others.
+                    followed = self.repaired(candidate, _FOLLOW_UPS, lower=False)
+                    outcome = self._outcome(followed.attempt.call, lower)
                 best = max(best, outcome, key=lambda each: each.progress)
                 if outcome.failure and _is_a_step(parent, outcome, is_stated):
                     explore(outcome)
@@ -90,12 +96,12 @@ class Trials:
         files = self.replayer.run.files
         attempt = self.replayer.attempt(call, configs="none")
         if failure := failure_of(attempt, files):
-            return Outcome(attempt, failure, (1, *failure.position))
+            return Outcome(attempt, failure, (_HOST, *failure.position))
         if not any(map(self.replayer.concerns_file, attempt.kernels)):
-            return Outcome(attempt, Failure("it launches no kernel of this file"), (0,))
+            return Outcome(attempt, Failure("it launches no kernel of this file"), (_IDLE,))
         attempt = self.replayer.attempt(call, configs="first") if lower else attempt
         failure = failure_of(attempt, files)
-        return Outcome(attempt, failure, (2, *failure.position) if failure else (3,))
+        return Outcome(attempt, failure, (_KERNEL, *failure.position) if failure else (_DONE,))
 
 
 def _is_a_step(parent: Outcome, outcome: Outcome, is_stated: bool) -> bool:

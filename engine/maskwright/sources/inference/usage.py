@@ -31,6 +31,8 @@ class Usage:
     holds_indices: bool = False
     rank: int | None = None
     least_rank: int = 0
+    viewed_rank: int = 0  # of a view that the function takes of it
+    items: int = 0  # it is indexed with constants below this
     axis_names: dict[int, str] = field(default_factory=dict)  # negative axes count from the end
     optional: bool = False  # it is compared with None
     flag: bool = False  # its truth is tested
@@ -44,11 +46,13 @@ class Usage:
         self.optional |= other.optional
         self.flag |= other.flag
         self.counts |= other.counts
+        self.items = max(self.items, other.items)
         self.choices += [choice for choice in other.choices if choice not in self.choices]
         self.aliases += other.aliases
         if same_shape:
             self.rank = other.rank if self.rank is None else self.rank
             self.least_rank = max(self.least_rank, other.least_rank)
+            self.viewed_rank = self.viewed_rank or other.viewed_rank
             self.axis_names = {**other.axis_names, **self.axis_names}
 
     def has_axis(self, axis: int) -> None:
@@ -111,6 +115,7 @@ class _Walk(ast.NodeVisitor):
         self, reader: Reader, node: ast.FunctionDef, scope: dict[str, Any], skipped: int, depth: int
     ) -> None:
         self._reader, self._scope, self._depth = reader, scope, depth
+        self._is_kernel = any("jit" in ast.unparse(each) for each in node.decorator_list)
         parameters = [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs][skipped:]
         usages = {each.arg: Usage(aliases=[each.arg]) for each in parameters}
         self.reading = Reading(usages, ast.get_docstring(node) or "")
@@ -169,12 +174,21 @@ class _Walk(ast.NodeVisitor):
                 usage.axis_names.setdefault(axis, name.id)
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
-        if node.attr in _OF_TENSORS and (origin := self._origin(node.value)):
+        # In a kernel, scalars have the same attributes.
+        if (
+            node.attr in _OF_TENSORS
+            and not self._is_kernel
+            and (origin := self._origin(node.value))
+        ):
             origin[0].tensor = True
         self.generic_visit(node)
 
     def visit_Subscript(self, node: ast.Subscript) -> None:
         self._axis(node)
+        if (whole := self._origin(node.value)) and not self._is_kernel:
+            index = self._constant(node.slice)
+            whole[0].items = max(whole[0].items, index + 1 if type(index) is int else 0)
+            whole[0].tensor |= isinstance(node.slice, ast.Tuple)
         table = self._global(node.value)
         if isinstance(table, dict) and (origin := self._origin(node.slice)):
             self._offer(origin[0], table)
@@ -240,6 +254,8 @@ class _Walk(ast.NodeVisitor):
             "reshape",
         ):
             self._counted(node.args)
+        if name in ("view", "reshape") and (viewed := self._origin(node)):
+            viewed[0].viewed_rank = viewed[0].viewed_rank or len(node.args)
         if name in ("load", "store", "make_block_ptr") or name.startswith("atomic_"):
             self._addressed(next(iter([*node.args, *(each.value for each in node.keywords)]), node))
         callee = self._global(
@@ -297,7 +313,7 @@ class _Walk(ast.NodeVisitor):
                 return self._origin(inner)
             case ast.IfExp(body=body, orelse=otherwise):
                 return self._origin(body) or self._origin(otherwise)
-            case ast.BinOp(op=ast.Add(), left=left):
+            case ast.BinOp(op=ast.Add(), left=left) if self._is_kernel:
                 origin = self._origin(left)
                 return origin and (origin[0], False)
         return None

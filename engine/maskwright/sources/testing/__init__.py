@@ -138,6 +138,8 @@ class Tests:
         except Cut as cut:
             problems.append(f"the tests {cut}")
         self._store(lines)
+        if self._cache.read(self._path).entries:  # then skipped tests were for other set-ups
+            problems = [problem for problem in problems if messages.SKIPPED not in problem]
         return problems[0] if problems else "the tests that lead to it never launch it"
 
     def _store(self, lines: list[bytes]) -> None:

@@ -13,6 +13,7 @@ from maskwright.recording import journal
 from maskwright.recording.describe import Reader
 from maskwright.recording.entries import Recording
 from maskwright.recording.recorder import Recorder
+from maskwright.sources.replay import brief
 from maskwright.sources.testing import messages
 from maskwright.sources.testing.choosing import Chooser, Family
 from maskwright.sources.testing.lenient import import_leniently
@@ -104,11 +105,8 @@ class _Plugin:
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
         """Stands in for pytest's own, which spends long on formatting tracebacks."""
         if call.excinfo is not None:
-            error = call.excinfo.value
-            what = "was skipped:" if isinstance(error, pytest.skip.Exception) else "stopped at"
-            detail = error if what == "was skipped:" else f"{type(error).__name__}: {error}"
-            what, detail = ("took", "too long") if isinstance(error, _OutOfTime) else (what, detail)
-            self._send(messages.problem(f"{item.nodeid.partition('[')[0]} {what} {detail}"))
+            name = item.nodeid.partition("[")[0]
+            self._send(messages.problem(f"{name} {_what_happened(call.excinfo.value)}"))
         outcome = "passed" if call.excinfo is None else "failed"
         return pytest.TestReport(item.nodeid, item.location, {}, outcome, "", call.when)
 
@@ -122,6 +120,12 @@ class _Plugin:
         if recording.path == self._path:
             self._chooser.saw(recording.entries[0].features)
         self._send(journal.line(recording))
+
+
+def _what_happened(error: BaseException) -> str:
+    if isinstance(error, pytest.skip.Exception):
+        return f"{messages.SKIPPED}: {error}"
+    return "took too long" if isinstance(error, _OutOfTime) else f"stopped at {brief(error)}"
 
 
 def _families(items: list[Any], candidates: list[Candidate]) -> list[Family]:

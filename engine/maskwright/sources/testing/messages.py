@@ -2,6 +2,7 @@
 
 STARTED = b">"
 PROBLEM = b"!"
+SKIPPED = "was skipped"
 
 
 def started(what: str) -> bytes:
