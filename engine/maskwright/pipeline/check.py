@@ -41,6 +41,6 @@ def check_file(job: Job, memo: Memo, publish: Callable[[Report], None]) -> Repor
         if job.fixes and len(run.checked) > launches:
             fixes.propose(run)  # a fix must hold on every known launch
         if job.advice:
-            checks.advise(run)
+            checks.advise(run, session)
     run.stage, run.activity = "done", ""
     return publisher.finish()

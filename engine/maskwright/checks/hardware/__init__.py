@@ -1,0 +1,1 @@
+"""How the compiler maps a launch onto a GPU, and what that costs."""

@@ -1,0 +1,78 @@
+"""Counts the 32-byte sectors that the warps of a launch ask for."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from maskwright.analysis.tables import Array
+from maskwright.checks.hardware.compilation import Compiled
+from maskwright.checks.hardware.ttgir import CompiledAccess
+from maskwright.checks.lanes import Lanes, sample, some_programs
+from maskwright.ir.flatten import kernel_of
+from maskwright.pipeline.checked import Checked
+
+SECTOR = 32
+_LANES = 1 << 15  # sampled for each access
+_NOWHERE = -1
+
+
+class Traffic(NamedTuple):
+    """Of one access over a whole launch."""
+
+    touched: int  # sectors, counted anew for each instruction of each warp
+    spread: int  # the same if every thread moved its neighbouring elements at once
+    needed: int  # the sectors that the bytes of those wide instructions would fill
+    distinct_bytes: int  # an upper bound unless `exact`
+    exact: bool
+
+
+def traffic_of(
+    checked: Checked, compiled: Compiled, budget_s: float, lanes: int = _LANES
+) -> dict[int, Traffic]:
+    """By the index of the access. A launch with more than `lanes` lanes an access is sampled."""
+    launch, facts = checked.launch, checked.facts.accesses
+    accesses = [
+        access
+        for access in kernel_of(launch.ir).accesses
+        if access.index in compiled and compiled[access.index].layout
+        if facts[access.index].verdict == "safe" and facts[access.index].active_lanes
+    ]
+    if not accesses:
+        return {}
+    busiest = max(facts[access.index].lanes for access in accesses)
+    programs = some_programs(launch.grid, prod(launch.grid) * lanes // busiest)
+    found, traffic = sample(launch, accesses, programs, lanes, budget_s), {}
+    for access in accesses:
+        runs, whole = [run for run in found.runs if run.access is access], facts[access.index]
+        if not (sampled := sum(int(run.active.sum()) for run in runs)):
+            continue
+        counts = np.sum([_count(run, compiled[access.index]) for run in runs], 0).tolist()
+        touched, spread, needed = (round(n * whole.active_lanes / sampled) for n in counts)
+        if exact := access not in found.partial:
+            tagged = [run.positions[run.active] * len(launch.views) + run.view for run in runs]
+            distinct = len(np.unique(np.concatenate(tagged))) * whole.width
+        else:
+            reach = sum(each.high - each.low + whole.width for each in whole.touched)
+            distinct = min(reach, whole.active_lanes * whole.width)
+        traffic[access.index] = Traffic(touched, spread, needed, distinct, exact)
+    return traffic
+
+
+def _count(run: Lanes, compiled: CompiledAccess) -> tuple[int, int, int]:
+    assert compiled.layout
+    # Threads that hold copies of an element all load it, and only one of them stores it.
+    elements = compiled.layout.elements(repeats=run.access.kind == "load")
+    positions = np.where(run.active, run.positions, _NOWHERE)[:, elements]
+    sectors, lanes = positions // SECTOR, elements.shape[-1]
+    wide = compiled.layout.run[1] * lanes
+    filled = -(-_distinct(positions, wide) * run.access.pointer.type.itemsize // SECTOR)
+    touched = _distinct(sectors, compiled.vector * lanes)
+    return int(touched.sum()), int(_distinct(sectors, wide).sum()), int(filled.sum())
+
+
+def _distinct(values: Array, group: int) -> Array:
+    """How many different places each group of values holds."""
+    ordered = np.sort(values.reshape(-1, group), 1)
+    counts: Array = (ordered[:, 1:] != ordered[:, :-1]).sum(1) + (ordered[:, 0] != _NOWHERE)
+    return counts

@@ -1,0 +1,50 @@
+"""`layout-conversion`: the compiler sends an access's value through shared memory."""
+
+from math import prod
+
+from maskwright.checks.advice import Advice
+from maskwright.checks.hardware.compilation import Compiled
+from maskwright.checks.hardware.ttgir import Conversion
+from maskwright.pipeline.checked import Checked
+from maskwright.report.figures import plural
+from maskwright.report.model import Finding
+from maskwright.report.wording import launch_phrase
+
+CODE = "layout-conversion"
+
+
+def check(advice: Advice, compiled: dict[Checked, Compiled]) -> None:
+    target = advice.run.job.settings.target
+    for checked, accesses in compiled.items():
+        facts = checked.facts.accesses
+        largest = max(prod(access.tile) for access in facts)
+        for index, access in accesses.items():
+            if not access.conversion or not facts[index].lanes:
+                continue
+            kind, span = facts[index].kind, advice.site(checked, index)
+            when = "after" if kind == "load" else "before"
+            what = f"sends the value through shared memory {when} this {kind}"
+            # The result of a reduction, or a row that is broadcast, is converted as a rule.
+            if prod(access.conversion.source.shape) < largest or _has_copies(access.conversion):
+                advice.note(span, f"The compiler {what}.")
+                continue
+            message = (
+                f"the compiler {what}: {_reason(access.conversion)}\n"
+                f"on {target} with {launch_phrase(checked.launch)}"
+            )
+            advice.add(Finding(span, CODE, "hint", message, advice.launched(checked)))
+
+
+def _has_copies(conversion: Conversion) -> bool:
+    layouts = conversion.source, conversion.target
+    return not all(any(step) for each in layouts for step in (*each.lanes, *each.warps))
+
+
+def _reason(conversion: Conversion) -> str:
+    (old_axis, old_run), (new_axis, new_run) = conversion.source.run, conversion.target.run
+    if old_axis != new_axis:
+        return f"threads lie along axis {old_axis} in one layout and axis {new_axis} in the next"
+    if old_run != new_run:
+        held = plural(old_run, "neighbouring element")
+        return f"a thread holds {held} in one layout and {new_run} in the next"
+    return "the warps hold other parts of the tile in the next layout"

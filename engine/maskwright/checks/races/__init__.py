@@ -1,0 +1,1 @@
+"""What the `race` check needs: overlaps, ordering by atomics, and the values stored."""
