@@ -43,6 +43,8 @@ class Repairs:
         message = self._failure.message
         if re.search(r"leaf Variable|in-?place operation|requires grad", message):
             yield from self._without_gradients()
+        if re.search(r"None(Type)?\b", message):
+            yield from self._with_optional_tensors()
         groups = [self._scalars(named=True), self._sizes(), self._ranks(), self._types()]
         if self._is_about_types():
             groups.insert(0, groups.pop())
@@ -199,6 +201,17 @@ class Repairs:
         if parameter.required or value is None:
             yield from (0.0, 1.0) if parameter.kind == "float" else ()
             yield from (None, 4, 0.5, shaper.tensor(parameter)) if parameter.kind != "flag" else ()
+
+    def _with_optional_tensors(self) -> Iterator[Call]:
+        """A default of None may be there only to let the parameters stand in some order."""
+        signature, every = self._signature, self._call
+        for parameter in self._suspects:
+            absent = signature.value_of(self._call, parameter.name) is None
+            if absent and parameter.kind == "tensor" and not parameter.holds_indices:
+                tensor = Shaper(signature, self._call).tensor(parameter)
+                every = signature.with_value(every, parameter.name, tensor)
+                yield signature.with_value(self._call, parameter.name, tensor)
+        yield every
 
     def _without_gradients(self) -> Iterator[Call]:
         for name, tensor in self._suspect_tensors():

@@ -57,7 +57,7 @@ def down_other_branches(signature: Signature, call: Call) -> Iterator[Call]:
         for size in sizes.sizes_of(call):
             yield sizes.rescaled(call, {size: sizes.rounded_up(threshold, 16) + (size % 16 or 16)})
     for size in sizes.sizes_of(call):
-        yield from (sizes.rescaled(call, {size: new}) for new in (1, 32))
+        yield from (sizes.rescaled(call, {size: new}) for new in (1, 16, 32, 64))
 
 
 def _other_values(signature: Signature, call: Call, parameter: Parameter) -> Iterator[Value]:
