@@ -1,4 +1,4 @@
-"""Stand-ins for library calls that act outside the process from native code."""
+"""Stand-ins for library calls whose native code would reach a GPU, a file or the network."""
 
 import os
 import sys
@@ -6,10 +6,12 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from triton._C import libtriton
 
 from maskwright.adapter.cuda.runtime import Idle
 from maskwright.adapter.late_patches import Patcher
 from maskwright.adapter.patches import Patches, returning
+from maskwright.adapter.values.allocation import forget_contents
 
 
 class _Profile(Idle):
@@ -26,7 +28,26 @@ class _Events(list[Any]):
     table = returning("")
 
 
+class _Blas:
+    """The vendor's matrix product, as Triton's tutorials use it for a reference."""
+
+    def __init__(self, workspace: Any) -> None:
+        pass
+
+    def matmul(self, a: Any, b: Any, out: Any, *rest: Any) -> None:
+        forget_contents(out, "come from the GPU vendor's library, which is not run")
+
+    def gemm(self, a: Any, b: Any, c: Any, out: Any, *rest: Any) -> None:
+        self.matmul(a, b, out)
+
+
 def install(patches: Patches) -> None:
+    for vendor, library, name in (
+        ("nvidia", "cublas", "CublasLt"),
+        ("amd", "hipblas", "HipblasLt"),
+    ):
+        if module := getattr(getattr(libtriton, vendor, None), library, None):
+            patches.set(module, name, _Blas)
     patches.wrap(torch, "save", _save)
     patches.set(torch.profiler, "profile", _Profile)
     patches.wrap(torch.distributed, "init_process_group", _connect)

@@ -13,14 +13,14 @@ from maskwright.adapter import inductor, side_effects
 from maskwright.adapter.cuda import generators, runtime
 from maskwright.adapter.cuda.tensors import FakeTensors
 from maskwright.adapter.gpus import gpu_for
-from maskwright.adapter.kernels import benchmarks
+from maskwright.adapter.kernels import benchmarks, definitions
 from maskwright.adapter.kernels.call import Semantics
 from maskwright.adapter.kernels.driver import driving
 from maskwright.adapter.kernels.hook import LaunchHook, Observer
 from maskwright.adapter.kernels.lowering import frontend_for
 from maskwright.adapter.late_patches import when_imported
 from maskwright.adapter.patches import Patches
-from maskwright.adapter.values import reads, shapes
+from maskwright.adapter.values import reads, shapes, shortcuts
 from maskwright.adapter.values.host import Host
 from maskwright.adapter.values.tracker import Tracker
 from maskwright.memo import Memo
@@ -45,8 +45,10 @@ def standing_in(
         generators.install(patches)
         side_effects.install(patches)
         inductor.install(patches)
+        shortcuts.install(patches)
         reads.install(patches, host)
         benchmarks.install(patches)
+        definitions.install(patches)
         hook = LaunchHook(observer, frontend_for(gpu), memo, semantics, budget_s)
         hook.install(patches)
         when_imported(patches, {**inductor.late(hook), **side_effects.LATE})

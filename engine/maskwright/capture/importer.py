@@ -60,7 +60,7 @@ class Importer:
                 break  # inside a project, a package may have folders with no __init__.py
         if base == file.parent and self._root in base.parents and _imports_relatively(str(file)):
             base = self._root / "src" if self._root / "src" in base.parents else self._root
-        parts = file.relative_to(base).with_suffix("").parts
+        parts = (*file.parent.relative_to(base).parts, file.stem.replace(".", "_"))
         return base, ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
 
     def _extend_path(self, file: Path, base: Path, as_main: bool) -> None:

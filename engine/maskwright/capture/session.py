@@ -1,5 +1,6 @@
 """One run of the user's code."""
 
+import gc
 import io
 import os
 import sys
@@ -149,6 +150,9 @@ def _isolate(patches: Patches) -> None:
     patches.enter_context(warnings.catch_warnings(action="ignore"))
     patches.callback(_restore_environment, dict(os.environ))
     patches.callback(os.chdir, os.getcwd())
+    # Deferred steps and Triton's frontend make many small objects, and few cycles.
+    patches.callback(gc.set_threshold, *gc.get_threshold())
+    gc.set_threshold(50_000, 20, 20)
     os.environ["MPLBACKEND"] = "Agg"
 
 

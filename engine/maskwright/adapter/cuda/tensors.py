@@ -28,7 +28,11 @@ _FACTORIES = names(
 )
 _METHODS = names("new_empty new_empty_strided new_full new_ones new_zeros")
 _Base = torch._C.TensorBase
-_real_device = _Base.device.__get__
+
+
+def _real_device(tensor: Tensor) -> Any:
+    with torch._C.DisableTorchFunction():  # a subclass or a mode would ask the stand-in again
+        return _Base.device.__get__(tensor)
 
 
 def on_gpu(tensor: Tensor) -> bool:
@@ -157,6 +161,10 @@ def _follows_argument(name: str, args: tuple[Any, ...]) -> bool:
 def _to(tensor: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
     if args and isinstance(args[0], torch.Tensor):
         args = (args[0].device, args[0].dtype, *args[1:])
+    if args and type(args[0]) is int:
+        args = (GPU, *args[1:])
+    if type(kwargs.get("device")) is int:
+        kwargs["device"] = GPU
     if "memory_format" in kwargs and kwargs["memory_format"] is None:
         del kwargs["memory_format"]
     device, dtype, _, memory_format = torch._C._nn._parse_to(*args, **kwargs)
@@ -164,7 +172,7 @@ def _to(tensor: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor
     if device is not None and device.type not in ("cpu", "cuda"):
         return _Base.to(tensor, device, dtype, copy=copy, **options)
     moves = device is not None and (device.type == "cuda") != on_gpu(tensor)
-    result = _Base.to(tensor, CPU if moves else None, dtype, copy=copy or moves, **options)
+    result = _Base.to(tensor, None, dtype, copy=copy or moves, **options)
     if moves and result.layout is torch.strided:
         allocation_of(result.untyped_storage()).on_host = device.type == "cpu"
     return result

@@ -46,7 +46,7 @@ class Arguments:
         self.versions: dict[Buffer, Version] = {}
         self.has_floats = False  # among its tensors
         self.has_addresses = False  # passed in place of tensors
-        self._budget_s = budget_s
+        self.budget_s = budget_s
         self._buffers: dict[int, Buffer] = {}
         self._storages: dict[Buffer, weakref.ref[Storage]] = {}
         self.passed: tuple[Argument, ...] = tuple(
@@ -71,7 +71,7 @@ class Arguments:
         Those that a listener was given are its own to freeze.
         """
         buffers = {
-            old: Buffer(old.address, old.nbytes, partial(version.contents, self._budget_s))
+            old: Buffer(old.address, old.nbytes, partial(version.contents, self.budget_s))
             for old, version in self.versions.items()
         }
 
@@ -111,7 +111,7 @@ class Arguments:
         buffer = self._buffers.get(id(storage))
         if buffer is None:
             version = current_version(storage)
-            fetch = partial(version.contents, self._budget_s)
+            fetch = partial(version.contents, self.budget_s)
             buffer = self._buffers[id(storage)] = Buffer(
                 storage.data_ptr(), storage.nbytes(), fetch
             )

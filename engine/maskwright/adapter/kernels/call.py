@@ -42,6 +42,12 @@ class Call:
         self.ir: str | None = None
         self._lowerer = lowerer
 
+    def repeats(self, other: "Call") -> bool:
+        mine, theirs = self.binding, other.binding
+        if mine.function is not theirs.function or mine.options != theirs.options:
+            return False
+        return self.grid == other.grid and self.values == other.values
+
     def lower(self) -> bool:
         """True if the frontend had to run. Raises CompileFailure."""
         self.ir, fresh = self._lowerer.text(self.binding, self.values)
@@ -97,6 +103,7 @@ class _KernelStep:
     )
     cost_s: float = 0.0  # not known beforehand; the deadline bounds it
     _written: set[Buffer] | None = None
+    _too_little_s: float = 0.0  # an attempt with this much time did not finish
     _depth: ClassVar[int] = 0
 
     def written(self) -> set[Buffer]:
@@ -122,16 +129,24 @@ class _KernelStep:
             return wanted.copy_from(self.call.arguments.versions[buffer])
         if self.call.ir is None:
             return wanted.lose(f"come from `{name}`, which does not compile")
-        remaining_s = deadline - time.monotonic()
-        if remaining_s <= 0 or _KernelStep._depth >= _DEEPEST_CHAIN:
+        if _KernelStep._depth >= _DEEPEST_CHAIN:
             return wanted.lose(TOO_COSTLY)
+        allowed_s = deadline - time.monotonic()
+        if allowed_s < 2 * self._too_little_s:
+            return None
         launch, buffers = self.call.launch()
         _KernelStep._depth += 1
         try:
-            after = self.semantics.execute(launch, [buffers[buffer]], remaining_s)[buffers[buffer]]
+            after = self.semantics.execute(launch, [buffers[buffer]], allowed_s)[buffers[buffer]]
         finally:
             _KernelStep._depth -= 1
-        if isinstance(after, Unavailable):
-            wanted.lose(after.reason)
-        else:
+        hurried = time.monotonic() > deadline or any(
+            getattr(each.fetched, "reason", "") == TOO_COSTLY for each in buffers.values()
+        )
+        complete = isinstance(after, Contents) and after.known is None
+        if hurried and not complete and allowed_s < self.call.arguments.budget_s / 2:
+            self._too_little_s = allowed_s
+        elif isinstance(after, Contents):
             wanted.hold(storage_of(after.data.copy()), after.known)
+        else:
+            wanted.lose(after.reason)

@@ -1,7 +1,9 @@
 """Places Triton's compile errors in the user's source."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout, suppress
 
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 
@@ -9,6 +11,7 @@ from maskwright.adapter.kernels.functions import Function, def_line, indent_of, 
 from maskwright.launch import CompileFailure, Place
 
 _EXCEPTION_REPR = re.compile(r"""(\w+)\((['"])(.*)\2\)""", re.DOTALL)
+_DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
 
 
 class StaticAssertFailure(CompileFailure):
@@ -34,8 +37,35 @@ def failure_from(error: Exception, functions: Sequence[Function]) -> CompileFail
     return CompileFailure(_message(chain[-1]), place, column)
 
 
+def is_from_verifier(error: Exception) -> bool:
+    return type(error) is RuntimeError and str(error) == "error encountered during parsing"
+
+
+def verifier_failure(lower: Callable[[], object], functions: Sequence[Function]) -> CompileFailure:
+    """MLIR's verifier only prints its reasons, so lower once more and read them."""
+    with open(os.memfd_create("diagnostics"), "r+", errors="replace") as log:
+        stderr = os.dup(2)
+        os.dup2(log.fileno(), 2)
+        try:
+            with suppress(RuntimeError), redirect_stdout(None):
+                lower()
+        finally:
+            os.dup2(stderr, 2)
+            os.close(stderr)
+        log.seek(0)
+        reasons = _DIAGNOSTIC.findall(log.read())
+    paths = {function.fn.__code__.co_filename: path_of(function) for function in functions}
+    for file, line, message in reasons:
+        if file in paths:
+            return CompileFailure(message, Place(paths[file], int(line)))
+    message = reasons[0][2] if reasons else "Triton's verifier rejects this kernel"
+    return CompileFailure(message, Place(path_of(functions[0]), def_line(functions[0])))
+
+
 def _message(error: BaseException) -> str:
     text = str((error.error_message or "") if isinstance(error, CompilationError) else error)
+    if isinstance(error, LookupError):  # its text is only the key
+        return f"{type(error).__name__}: {text}"
     if wrapped := _EXCEPTION_REPR.fullmatch(text):
         text = wrapped[3].replace("\\n", "\n").replace("\\'", "'")
     return text.strip() or type(error).__name__

@@ -75,4 +75,4 @@ def declare_types(kernel: Function, signature: Mapping[str, Any]) -> None:
         kind = signature.get(parameter.name)
         if isinstance(kind, str) and re.fullmatch(r"(i|u|fp|bf)\d+", kind):
             vars(parameter)["annotation_type"] = kind
-    vars(kernel).pop("_maskwright_binders", None)
+    kernel.__dict__.pop("_maskwright_binders", None)

@@ -11,17 +11,16 @@ from typing import Any
 
 import numpy as np
 import torch
+import triton
 import triton.language as tl
 from triton.runtime.jit import JITCallable
 
+from maskwright.adapter.kernels.definitions import COMMENT_OR_STRING
 from maskwright.adapter.kernels.functions import Function, indent_of
 
 # What these do is settled by the versions of Triton and Python.
 _FIXED = {"triton", "builtins", "math", "operator", "_operator", "functools", "itertools", "typing"}
 _PLAIN = (int, float, complex, str, bytes, type(None), tl.dtype, torch.dtype, np.generic, range)
-_STRING_OR_COMMENT = re.compile(
-    r"""("{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|#.*"""
-)
 _DOTTED_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\s*\.\s*\w+)*")
 _ABSENT = object()
 
@@ -107,8 +106,7 @@ class Fingerprint:
         scope = function.get_capture_scope()
         for root, *attributes in _names_in(function.src):
             value = scope.get(root, _ABSENT)
-            # Triton reads a global in place of a local that is not yet assigned, if it may.
-            if value is _ABSENT or (root in code.co_varnames and not _readable_in_kernel(value)):
+            if value is _ABSENT or not _may_be_read(value, local=root in code.co_varnames):
                 continue
             for attribute in attributes:
                 if not isinstance(value, ModuleType) or _is_fixed(value.__name__):
@@ -137,8 +135,12 @@ class Fingerprint:
 
 @lru_cache(maxsize=1024)
 def _names_in(source: str) -> list[list[str]]:
-    code = _STRING_OR_COMMENT.sub(lambda match: match[1] or "", source.partition("(")[2])
+    code = COMMENT_OR_STRING.sub(_keep_formatted, source.partition("(")[2])
     return [re.split(r"\s*\.\s*", name) for name in dict.fromkeys(_DOTTED_NAME.findall(code))]
+
+
+def _keep_formatted(match: re.Match[str]) -> str:
+    return match[0] if "{" in match[0] and match[0][0] != "#" else ""
 
 
 def _is_fixed(module: str | None) -> bool:
@@ -157,5 +159,13 @@ def _is_member(name: str, value: Any) -> bool:
     return not special or isinstance(value, JITCallable | FunctionType)
 
 
-def _readable_in_kernel(value: Any) -> bool:
-    return isinstance(value, tl.constexpr | tl.dtype | JITCallable | ModuleType)
+def _may_be_read(value: Any, local: bool) -> bool:
+    """Whether a kernel that names this global can read it. Names in prose mean nothing."""
+    if isinstance(value, tl.constexpr | tl.dtype | JITCallable | ModuleType):
+        return True  # even in place of a local that is not yet assigned
+    if local:
+        return False
+    if isinstance(value, (*_PLAIN, tuple, type)) or hasattr(value, "__triton_builtin__"):
+        return True
+    in_language = ".language" in str(getattr(value, "__module__", ""))
+    return in_language or bool(triton.knobs.compilation.allow_non_constexpr_globals)

@@ -58,6 +58,7 @@ class LaunchHook:
         self._budget_s = budget_s
         self._exposures = Exposures()
         self._sweep: _Sweep | None = None
+        self._benched: list[Call] = []  # told already, and one of them is about to be made for real
 
     def install(self, patches: Patches) -> None:
         patches.set(JITFunction, "run", lambda *args, **kwargs: self.run(*args, **kwargs))
@@ -97,7 +98,7 @@ class LaunchHook:
     def _launch(self, call: Call, binding_s: float) -> None:
         with self.sweeping() as sweep:
             kernel = identify(call.binding.function)
-            if self._observer.wants(kernel):
+            if not any(map(call.repeats, self._benched)) and self._observer.wants(kernel):
                 started = time.perf_counter()
                 try:
                     fresh = call.lower()
@@ -121,7 +122,7 @@ class LaunchHook:
         try:
             yield sweep
         finally:
-            self._sweep = None
+            self._sweep, self._benched = None, []
         if sweep.calls:
             sweep.calls[-1].take_effect(self._semantics)
         elif sweep.ruled_out and not sweep.refused:
@@ -164,6 +165,7 @@ class LaunchHook:
         outer, self._sweep = self._sweep, _Sweep()
         try:
             self._try_config(tuner, config, args, kwargs, reset=True)
+            self._benched += self._sweep.calls
             return [1.0 if self._sweep.calls else float("inf")] * 3
         finally:
             self._sweep = outer

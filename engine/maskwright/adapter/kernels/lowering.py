@@ -12,7 +12,11 @@ from triton.experimental.gluon._runtime import GluonASTSource
 from triton.runtime.jit import create_function_from_signature
 
 from maskwright.adapter.gpus import Gpu
-from maskwright.adapter.kernels.compile_errors import failure_from
+from maskwright.adapter.kernels.compile_errors import (
+    failure_from,
+    is_from_verifier,
+    verifier_failure,
+)
 from maskwright.adapter.kernels.driver import driving, target_of
 from maskwright.adapter.kernels.fingerprint import Fingerprint
 from maskwright.adapter.kernels.functions import Function
@@ -30,7 +34,7 @@ class Binding:
     function: Function
     frontend: "Frontend"
     specialization: list[Any]
-    options: dict[str, Any]  # the keyword arguments that are no parameters of the kernel
+    options: dict[str, Any]  # such as `num_warps` and `debug`
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
@@ -46,6 +50,7 @@ class Frontend:
         self.gpu = gpu
         self.target = target_of(gpu)
         self.backend = make_backend(self.target)
+        self.option_names = vars(self.backend.parse_options({})).keys()
         self._context = ir.context()
         if hasattr(self._context, "disable_multithreading"):
             self._context.disable_multithreading()  # a thread pool would not survive a fork
@@ -56,35 +61,40 @@ class Frontend:
         self, function: Function, args: Any, kwargs: dict[str, Any]
     ) -> tuple[dict[str, Any], Binding]:
         """The arguments by name, and their specialization. Raises TypeError as a call would."""
-        binders = vars(function).setdefault("_maskwright_binders", {})
+        binders = function.__dict__.setdefault("_maskwright_binders", {})
         if self not in binders:
             binders[self] = create_function_from_signature(
                 function.signature, function.params, self.backend
             )
             binders[self].__qualname__ = function.__name__
         bound, specialization, options = binders[self](*args, **kwargs)
+        # A keyword such as `num_warps` may be a parameter and an option at once.
+        options |= {name: kwargs[name] for name in self.option_names & kwargs.keys()}
         options["debug"] = bool(options.get("debug", function.debug) or triton.knobs.runtime.debug)
         options["sanitize_overflow"] = False
         return bound, Binding(function, self, specialization, options)
 
     def module(self, binding: Binding, values: dict[str, Any]) -> tuple[Any, "WatchedOptions"]:
         """Raises CompileFailure."""
-        function, backend = binding.function, self.backend
         try:
-            options, signature, constexprs, attributes = function._pack_args(
-                backend, dict(binding.options), values, binding.specialization, None
-            )
-            source_type = GluonASTSource if function.is_gluon() else ASTSource
-            source = source_type(function, signature, constexprs, attributes)
-            watched = WatchedOptions(options)
-            with driving(self.gpu):
-                codegen = backend.get_codegen_implementation(options)
-                modules = backend.get_module_map()
-                return source.make_ir(
-                    self.target, watched, codegen, modules, self._context
-                ), watched
+            return self._lower(binding, values)
         except Exception as error:
-            raise failure_from(error, binding.fingerprint.functions or [function]) from error
+            functions = binding.fingerprint.functions or [binding.function]
+            if is_from_verifier(error):
+                raise verifier_failure(lambda: self._lower(binding, values), functions) from error
+            raise failure_from(error, functions) from error
+
+    def _lower(self, binding: Binding, values: dict[str, Any]) -> tuple[Any, "WatchedOptions"]:
+        function, backend = binding.function, self.backend
+        options, signature, constexprs, attributes = function._pack_args(
+            backend, dict(binding.options), values, binding.specialization, None
+        )
+        source_type = GluonASTSource if function.is_gluon() else ASTSource
+        source = source_type(function, signature, constexprs, attributes)
+        watched = WatchedOptions(options)
+        with driving(self.gpu):
+            codegen, modules = backend.get_codegen_implementation(options), backend.get_module_map()
+            return source.make_ir(self.target, watched, codegen, modules, self._context), watched
 
 
 frontend_for = cache(Frontend)

@@ -47,8 +47,9 @@ class Recompiler:
         frontend, function = frontend_for(gpu_for(target)), self.binding.function
         binding = self.binding
         if frontend is not binding.frontend:
-            accepted = vars(frontend.backend.parse_options({}))
-            options = {name: v for name, v in binding.options.items() if name in accepted}
+            options = {
+                name: v for name, v in binding.options.items() if name in frontend.option_names
+            }
             _, binding = frontend.bind(function, (), {**self.values, **options})
         with self._sources_in_place():
             module, watched = frontend.module(binding, self.values)

@@ -20,10 +20,12 @@ class Allocation:
     def __reduce__(self) -> tuple[type, tuple[bool]]:
         return Allocation, (self.on_host,)
 
+    def resident_version(self) -> Version | None:
+        return None if self.resident is None else self.resident()
+
     def before_write(self) -> None:
         """Give deferred steps a copy of the memory that is about to change."""
-        version = self.resident and self.resident()
-        if version is not None:
+        if version := self.resident_version():
             with untracked():
                 version.storage = version.storage.clone()
         self.resident = None
@@ -61,7 +63,7 @@ def current_version(storage: Storage) -> Version:
     if allocation.shared:
         with untracked():
             return Version(storage.nbytes(), storage.clone())
-    version = allocation.resident and allocation.resident()
+    version = allocation.resident_version()
     if version is None:
         version = Version(storage.nbytes(), storage)
         allocation.resident = weakref.ref(version)

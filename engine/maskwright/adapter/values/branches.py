@@ -5,7 +5,8 @@ import sys
 from functools import lru_cache
 from types import CodeType, FrameType
 
-_TRANSPARENT = {"TO_BOOL", "COPY", "NOP", "NOT_TAKEN", "EXTENDED_ARG", "CALL"}
+_TRANSPARENT = {"TO_BOOL", "COPY", "NOP", "NOT_TAKEN", "EXTENDED_ARG"}
+_TESTS = ("IF_TRUE", "IF_FALSE")
 _ENDS = {"RETURN_VALUE", "RETURN_CONST", "YIELD_VALUE"}
 _RAISES = {"RAISE_VARARGS", "RERAISE"}
 _ALWAYS_JUMPS = {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
@@ -44,11 +45,11 @@ class _Flow:
         while offset not in self.index:  # it may point into an instruction's inline cache
             offset -= 2
         at, negated = self.index[offset], False
-        if self.steps[at].opname in ("PRECALL", "CALL_KW", "CALL_FUNCTION_EX"):
-            at += 1
+        at += self.steps[at].opname == "PRECALL"
+        at += not self.steps[at].opname.endswith((*_TESTS, "UNARY_NOT"))  # it makes the value
         while at + 1 < len(self.steps):
             step, following = self.steps[at], self.steps[at + 1]
-            if step.opname.endswith(("IF_TRUE", "IF_FALSE")):
+            if step.opname.endswith(_TESTS):
                 jump_raises = self._must_raise(self.index[step.argval])
                 if jump_raises == self._must_raise(at + 1):
                     return None
@@ -57,9 +58,7 @@ class _Flow:
                 negated = not negated
             elif _stores_and_reloads(step, following):  # as pytest's rewritten asserts do
                 at += step.opname != "STORE_FAST_LOAD_FAST"
-            elif step.opname not in _TRANSPARENT or (
-                step.opname == "CALL" and step.offset > offset + 4
-            ):
+            elif step.opname not in _TRANSPARENT:
                 return None
             at += 1
         return None

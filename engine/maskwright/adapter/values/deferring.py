@@ -37,6 +37,13 @@ class Request:
     def is_target(self, tensor: Tensor) -> bool:
         return any(tensor is target for target in self.targets)
 
+    def replaces(self, tensor: Tensor) -> bool:
+        """Whether the call writes this tensor's whole storage and reads none of it."""
+        if not (self.operator.overwrites and self.is_target(tensor) and fills_storage(tensor)):
+            return False
+        storage = tensor.untyped_storage()
+        return sum(each.untyped_storage() is storage for each in self.tensors) == 1
+
 
 def defer(request: Request, outcome: Outcome | None, budget_s: float) -> Any:
     """What the call returns, with contents to be computed on demand.
@@ -77,23 +84,25 @@ def _record(request: Request, fresh: list[tuple[Version, Layout] | None], budget
     """Give the results, and the storages written in place, versions that replay the call."""
     operator = request.operator
     storages = list(dict.fromkeys([target.untyped_storage() for target in request.targets]))
-    operands = [_operand(request, tensor, storages) for tensor in request.tensors]
     written = [Version(storage.nbytes()) for storage in storages]
     made = [each[0] for each in fresh if each]
+    cost_s = request.cost_s + _STEP_S + _COPY_BYTE_S * sum([each.nbytes for each in written])
 
-    cost_s = request.cost_s + _STEP_S
-    for version in written:
-        cost_s += _COPY_BYTE_S * version.nbytes
-    earlier_s, inexact, from_floats = 0.0, False, request.floats
-    for operand in operands:
-        if source := operand.version:
-            earlier_s = max(earlier_s, source.cost_s)
-            inexact |= source.inexact
-            from_floats |= source.from_floats
+    earlier_s, inexact, from_floats, lost = 0.0, False, request.floats, request.doubt
+    for tensor in request.tensors if operator.reads_values else ():
+        source = allocation_of(tensor.untyped_storage()).skipped
+        if source is None or (written and request.replaces(tensor)):
+            continue
+        earlier_s = max(earlier_s, source.cost_s)
+        inexact |= source.inexact
+        from_floats |= source.from_floats
+        if source.missing and tensor.numel() and _spoils_all(request, tensor):
+            lost = source.derived_reason
+    if earlier_s + cost_s > budget_s:
+        lost = TOO_COSTLY
 
     seed = _draw_seed(request.kwargs) if operator.random else None
-    lost = request.doubt or (TOO_COSTLY if earlier_s + cost_s > budget_s else "")
-    step = None if lost else _step(request, operands, seed, cost_s, written, fresh)
+    step = None if lost else _step(request, storages, seed, cost_s, written, fresh)
     for version in (*made, *written):
         version.inexact, version.from_floats = inexact, from_floats
         version.step, version.missing = step, lost
@@ -104,13 +113,21 @@ def _record(request: Request, fresh: list[tuple[Version, Layout] | None], budget
         allocation_of(storage).skipped = version
 
 
+def _spoils_all(request: Request, unknown: Tensor) -> bool:
+    """Whether nothing can be known of the results, given a tensor of which nothing is known."""
+    if not request.targets:
+        return True
+    operator = request.operator
+    blind = operator.overwrites or scatters(operator, request.args, request.kwargs)
+    return operator.in_place and not blind and unknown is request.args[0]
+
+
 def _operand(request: Request, tensor: Tensor, written: list[Any]) -> Operand:
     operator, storage, layout = request.operator, tensor.untyped_storage(), Layout.of(tensor)
     if written and request.is_target(tensor):
         blind = operator.overwrites or scatters(operator, request.args, request.kwargs)
         unread = blind and sum(tensor is each for each in request.tensors) == 1
-        replaced = unread and operator.overwrites and fills_storage(tensor)
-        old = None if replaced else current_version(storage)
+        old = None if request.replaces(tensor) else current_version(storage)
         return Operand(old, layout, not unread, written.index(storage))
     if operator.reads_values:
         return Operand(current_version(storage), layout, True)
@@ -119,12 +136,13 @@ def _operand(request: Request, tensor: Tensor, written: list[Any]) -> Operand:
 
 def _step(
     request: Request,
-    operands: list[Operand],
+    storages: list[Any],
     seed: int | None,
     cost_s: float,
     written: list[Version],
     fresh: list[tuple[Version, Layout] | None],
 ) -> TorchStep:
+    operands = [_operand(request, tensor, storages) for tensor in request.tensors]
     remaining = iter(operands)
 
     def take(tensor: Tensor) -> Operand:

@@ -25,6 +25,8 @@ NEVER_WRITTEN = "were never written"
 FROM_UNWRITTEN = "come from memory that was never written"
 TOO_COSTLY = "would take too long to compute without a GPU"
 
+_deadlines: list[float] = []  # a kernel that is being run resolves its inputs as it needs them
+
 
 class Step(Protocol):
     """Deferred work: a torch operation or a kernel launch."""
@@ -35,7 +37,7 @@ class Step(Protocol):
         """What must be resolved before `run`."""
 
     def run(self, wanted: Version, deadline: float) -> None:
-        """Resolve `wanted`."""
+        """Resolve `wanted`, or leave it as it is if time runs out."""
 
 
 class Version:
@@ -68,6 +70,11 @@ class Version:
     @property
     def never_written(self) -> bool:
         return self.missing == NEVER_WRITTEN
+
+    @property
+    def derived_reason(self) -> str:
+        """Why what is computed from these missing contents is missing too."""
+        return FROM_UNWRITTEN if self.never_written else self.missing
 
     def hold(self, storage: Storage, known: Known | None = None) -> None:
         self.storage, self.step, self.cost_s = storage, None, 0.0
@@ -103,7 +110,7 @@ class Snapshot(NamedTuple):
         if 0 in self.layout.shape:
             return ""
         if version.storage is None:
-            return FROM_UNWRITTEN if version.never_written else version.missing
+            return version.derived_reason
         if version.known is not None and not flags_of(version.known, self.layout).all():
             return "come from memory that is only partly known"
         return ""
@@ -127,19 +134,29 @@ def flags_of(known: Known, layout: Layout) -> Known:
 
 
 def resolve(wanted: Version, budget_s: float) -> bool:
-    """Run the steps that lead to a version. False, with no harm done, if they cost too much."""
+    """Run the steps that lead to a version. False, with no harm done, if they take too long."""
     if wanted.step is None:
         return True
-    deadline = time.monotonic() + budget_s
-    with untracked():
-        plan = _plan(wanted)
-        if sum({id(v.step): v.step.cost_s for v in plan if v.step}.values()) > budget_s:
+    now = time.monotonic()
+    deadline = min([now + budget_s, *_deadlines])
+    _deadlines.append(deadline)
+    try:
+        with untracked():
+            plan = _plan(wanted)
+            costs = {id(each.step): each.step.cost_s for each in plan if each.step}
+            return now + sum(costs.values()) <= deadline and _carry_out(plan, deadline)
+    finally:
+        _deadlines.pop()
+
+
+def _carry_out(plan: list[Version], deadline: float) -> bool:
+    plan.reverse()
+    while plan:  # popping lets go of intermediate results
+        version = plan.pop()
+        if version.step is not None and time.monotonic() <= deadline:
+            version.step.run(version, deadline)
+        if version.step is not None:
             return False
-        plan.reverse()
-        while plan:  # popping lets go of intermediate results
-            version = plan.pop()
-            if version.step is not None:
-                version.step.run(version, deadline)
     return True
 
 

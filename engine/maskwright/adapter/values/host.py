@@ -23,7 +23,7 @@ from maskwright.launch import Unavailable
 NOT_COMPUTED = "depend on a number that was not computed"
 
 _QUICK_S = 0.02
-_SMALL_ARRAY = 1 << 16
+_BRIEF_S = 0.2  # for floats that leave as plain numbers, and are mostly just printed
 _Base = torch._C.TensorBase
 
 
@@ -112,7 +112,10 @@ class Host:
         number = self.item(tensor)
         if not isinstance(number, Withheld):
             return float(number)
-        return float(self.scalar(tensor) if number.agreed is None else number.agreed)
+        if number.agreed is not None:
+            return float(number.agreed)
+        found = snapshot(tensor).tensor(_BRIEF_S)
+        return math.nan if isinstance(found, Unavailable) else float(_item(found))
 
     def as_int(self, tensor: Tensor) -> int:
         number = self.item(tensor)
@@ -146,8 +149,7 @@ class Host:
             allocation.shared = True
             with untracked():
                 return _Base.numpy(tensor.detach(), force=True)
-        worthwhile = tensor.numel() <= _SMALL_ARRAY or not tensor.dtype.is_floating_point
-        found = snapshot(tensor).tensor(self.budget_s) if worthwhile else Unavailable(TOO_COSTLY)
+        found = snapshot(tensor).tensor(self.budget_s if _integral(tensor) else _BRIEF_S)
         if not isinstance(found, Unavailable):
             with untracked():
                 return skipped_array(_Base.numpy(found).copy(), "")

@@ -1,6 +1,5 @@
 """A torch operation that was skipped, kept so that it can be run after all."""
 
-import time
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from maskwright.adapter.values.history import TOO_COSTLY, Known, Snapshot, Version, flags_of
+from maskwright.adapter.values.history import Known, Snapshot, Version, flags_of
 from maskwright.adapter.values.memory import Layout, Storage, Tensor, allocate, zeroed
 from maskwright.adapter.values.operators import Operator, mapped, names, tensors_in
 
@@ -43,7 +42,7 @@ class TorchStep:
         return [operand.version for operand in self.operands if operand.version is not None]
 
     def run(self, wanted: Version, deadline: float) -> None:
-        reason = TOO_COSTLY if time.monotonic() > deadline else self._gap()
+        reason = self._gap()
         if not reason:
             try:
                 return self._compute()
@@ -125,7 +124,7 @@ class TorchStep:
         """Keep what is known of a target outside the part that was written."""
         operands = [operand for operand in self.operands if operand.target == index]
         old = operands[0].version
-        if old is None or old.storage is None or reason == TOO_COSTLY:
+        if old is None or old.storage is None:
             return version.lose(reason)
         known = np.ones(old.nbytes, np.bool_) if old.known is None else old.known.copy()
         for operand in operands:

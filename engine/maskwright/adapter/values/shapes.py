@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 import torch._meta_registrations
-from torch._decomp import global_decomposition_table
 
 from maskwright.adapter.values.memory import CPU, Layout, Tensor, zeroed
 from maskwright.adapter.values.operators import Operator, mapped, tensors_in
@@ -91,9 +90,12 @@ def _rules(operator: Operator, tensors: list[Tensor]) -> Iterator[Any]:
         yield lambda tensor: tensor.new_empty(())
     elif operator.cost_s(tensors, 0) <= _TRIAL_S and not operator.random:
         yield partial(_tried_on_zeros, call)
-    for kind in ("meta", "post_autograd"):
-        if call in global_decomposition_table[kind]:
-            yield global_decomposition_table[kind][call]
+    yield partial(_by_python_rules, call)
+
+
+def _by_python_rules(call: Any, *args: Any, **kwargs: Any) -> Any:
+    with torch._C._EnablePythonDispatcher():
+        return call(*args, **kwargs)
 
 
 def _pointwise(call: Any, *args: Any, **kwargs: Any) -> Any:

@@ -12,7 +12,7 @@ from maskwright.adapter.values.allocation import allocation_of, register
 from maskwright.adapter.values.deferring import Request, defer, resize
 from maskwright.adapter.values.history import NEVER_WRITTEN, Version
 from maskwright.adapter.values.host import Host
-from maskwright.adapter.values.memory import CPU, LARGE, Tensor, allocate, fills_storage
+from maskwright.adapter.values.memory import CPU, LARGE, Tensor, allocate
 from maskwright.adapter.values.operators import (
     COMPOSITE,
     Operator,
@@ -95,7 +95,7 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
             if operator.reads_values:
                 request.floats |= tensor.dtype.is_floating_point
                 if ready and allocation.skipped is not None:
-                    ready = _replaces(request, tensor)
+                    ready = request.replaces(tensor)
 
         # These need no prediction of their results.
         if operator.in_place or (ready and operator.pointwise):
@@ -147,14 +147,6 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
             given = request.args, request.kwargs
             request.args, request.kwargs = mapped(given, torch.Tensor, self._host.real)
         return _run(request)
-
-
-def _replaces(request: Request, tensor: Tensor) -> bool:
-    """Whether the call writes a tensor's whole storage and reads none of it."""
-    if not (request.operator.overwrites and request.is_target(tensor) and fills_storage(tensor)):
-        return False
-    storage = tensor.untyped_storage()
-    return sum(each.untyped_storage() is storage for each in request.tensors) == 1
 
 
 def _run_if_cheap(request: Request) -> Any:

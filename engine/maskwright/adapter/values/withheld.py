@@ -143,9 +143,21 @@ class SkippedArray(np.ndarray):
             self._require_real()
         return super().__array_function__(function, types, args, kwargs)
 
+    def __getitem__(self, index: Any) -> Any:
+        picked = super().__getitem__(index)
+        return skipped_array(picked, self.reason) if self.reason else picked
+
+    def __repr__(self) -> str:
+        return "<not computed>" if self.reason else repr(_plain(self))
+
+    __str__ = __repr__
+
     def __bool__(self) -> bool:
         passing = passing_truth(caller())
-        return bool(_plain(self)) if passing is None else passing
+        if passing is not None:
+            return passing
+        self._require_real()
+        return bool(_plain(self))
 
     def __int__(self) -> int:
         self._require_real()

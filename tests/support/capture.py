@@ -1,0 +1,103 @@
+"""Runs small scripts under capture in this process, and keeps what the listener heard."""
+
+import textwrap
+from dataclasses import dataclass, field
+
+from maskwright import capture
+from maskwright.job import Job
+from maskwright.launch import Contents
+from maskwright.memo import Memo
+from maskwright.settings import Settings
+
+HEADER = """\
+import torch
+import triton
+import triton.language as tl
+
+@triton.jit
+def copy(source, target, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(target + at, tl.load(source + at, at < n), at < n)
+
+def copied(x):
+    y = torch.empty_like(x)
+    copy[(triton.cdiv(x.numel(), 128),)](x, y, x.numel(), BLOCK=128)
+    return y
+
+@triton.jit
+def look(seen):
+    tl.load(seen)
+"""
+
+
+@dataclass
+class Heard:
+    path: str
+    unwanted: tuple = ()
+    launches: list = field(default_factory=list)
+    refusals: list = field(default_factory=list)
+    blocks: list = field(default_factory=list)
+    seen: list = field(default_factory=list)  # the contents given to each launch of `look`
+    names: dict = field(default_factory=dict)
+    files: set = field(default_factory=set)
+    trouble: capture.Trouble | None = None
+
+    def wants(self, kernel):
+        return kernel.name not in self.unwanted
+
+    def launched(self, launch):
+        self.launches.append(launch)
+        if launch.kernel.name == "look":
+            self.seen.append(_values(launch.views[0]))
+
+    def refused(self, kernel, failure, config):
+        self.refusals.append(failure)
+
+    def blocked(self, what, place):
+        self.blocks.append((what, place))
+
+    def line_of(self, text):
+        with open(self.path) as file:
+            return next(number for number, line in enumerate(file, 1) if text in line)
+
+
+def _values(view):
+    """The whole buffer as a list with None for unknown elements, or why it can't be had."""
+    contents = view.buffer.contents()
+    if not isinstance(contents, Contents):
+        return contents.reason
+    values = contents.data.view(view.dtype)[:64].tolist()
+    if contents.known is None:
+        return values
+    known = contents.known[:: view.itemsize]
+    return [value if known[at] else None for at, value in enumerate(values)]
+
+
+def write(folder, name, source):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(source))
+    return str(path.resolve())
+
+
+def load(path, root, as_main=True, memo=None, unwanted=(), **settings):
+    heard = Heard(path, unwanted)
+    job = Job(path, str(root), Settings(**{"analysis_budget_s": 20, **settings}))
+    with capture.capturing(heard, job, memo or Memo()) as session:
+        try:
+            heard.names = vars(session.load(path, as_main))
+        except (Exception, SystemExit) as error:
+            heard.trouble = capture.describe_error(error, path)
+        heard.files = session.project_files()
+    return heard
+
+
+def attempt(folder, source, **options):
+    return load(write(folder, "script.py", HEADER + textwrap.dedent(source)), folder, **options)
+
+
+def run(folder, source, **options):
+    """Like `attempt`, for a script that must reach its end."""
+    heard = attempt(folder, source, **options)
+    assert heard.trouble is None, heard.trouble
+    return heard
