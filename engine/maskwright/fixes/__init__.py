@@ -1,7 +1,5 @@
 """Fixes for bounds findings, each proven before it is offered."""
 
-from maskwright.pipeline.run import Run
+from maskwright.fixes.api import for_launch, propose, widening
 
-
-def propose(run: Run) -> None:
-    """Fill `run.fixes` and `run.causes`."""
+__all__ = ["for_launch", "propose", "widening"]

@@ -1,0 +1,142 @@
+"""How an access's address is made of indices, and which conditions speak of those."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from maskwright.fixes.algebra import (
+    Algebra,
+    Axes,
+    Motion,
+    Polynomial,
+    Step,
+    fitted,
+    parts,
+    plus,
+    scaled,
+    step_of,
+)
+from maskwright.fixes.probe import Probed
+from maskwright.ir.dataflow import origins
+from maskwright.ir.nodes import Node
+from maskwright.launch import View
+
+_LEAVES = ("cmpi", "cmpf", "load", "atomic", "carried", "result")
+
+
+class Limit(NamedTuple):
+    """A comparison, as `index < bound`."""
+
+    index: Polynomial
+    bound: Polynomial
+
+
+class Address:
+    def __init__(self, probed: Probed) -> None:
+        self.probed = probed
+        self.algebra = Algebra(probed.launch)
+        self.shape = probed.access.pointer.type.shape
+        self.axes: Axes = tuple(range(len(self.shape)))
+        self.whole = self.algebra.of(probed.access.pointer, self.axes)
+        self._parts = list(parts(probed.access.pointer, self.axes))
+
+    def limits(self, condition: Node) -> list[Limit | None]:
+        """The tests that a condition joins; None for one that is no ordering of integers."""
+        leaves = parts(condition, self.axes, stop=_LEAVES)
+        return [self._limit(node, axes) for node, axes in leaves if node.op in _LEAVES]
+
+    def is_about(self, limit: Limit | None) -> bool:
+        """Whether the address is computed from what a limit bounds."""
+        return limit is not None and any(step_of(each, limit.index) for each in self._sums)
+
+    def shares_lanes(self, condition: Node) -> bool:
+        """Whether a condition counts its lanes with the address's own `arange`s."""
+        ranges = {part for part in parts(condition, self.axes) if part[0].op == "make_range"}
+        return ranges <= set(self._parts)
+
+    def tile_axes(self, value: Node) -> set[int]:
+        sources = (axes for node, axes in parts(value, self.axes) if node.op == "make_range")
+        return {axis for axes in sources for axis in axes if axis is not None}
+
+    def leaves_out(self, index: Polynomial) -> set[str]:
+        """What moves the tile along an index, "program_id" or "iteration", and is not in it."""
+        step = step_of(self.whole, index)
+        if not step or "lane" not in self.algebra.ops(index):
+            return set()
+        strides = {(step.monomial, step.factor * size) for size in self.shape if size > 1}
+        found = set()
+        for term, factor in self._rest(index, step).items():
+            moving = tuple(a for a in term if self.algebra.motion((a,)) == Motion.MOVING)
+            if (tuple(a for a in term if a not in moving), factor) in strides:
+                found |= self.algebra.ops({moving: 1}) - {"lane"}
+        return found
+
+    def ends_row(self, limit: Limit | None, view: View) -> bool:
+        """Whether past a bound the address is where the next outer index would take it."""
+        step = limit and step_of(self.whole, limit.index)
+        size = limit and self.algebra.number(limit.bound)
+        if not limit or not step or not size:
+            return False
+        stride = abs(self.algebra.weight(*step))
+        rest = self.algebra.varying(self._rest(limit.index, step))
+        outer = [w for t, f in rest.items() if (w := abs(self.algebra.weight(t, f))) >= stride]
+        if not outer or min(outer) < stride * size:
+            return False
+        is_axis = (stride, size) in zip(view.strides, view.shape, strict=True)
+        return min(outer) == stride * size or (is_axis and min(outer) in view.strides)
+
+    def is_pitch(self, limit: Limit) -> bool:
+        """Whether the address itself multiplies an outer index by a limit's bound."""
+        step = step_of(self.whole, limit.index)
+        if not step or len(limit.bound) != 1:
+            return False
+        pitch = scaled(limit.bound, step).popitem()
+        return any(
+            (tuple(a for a in term if self.algebra.motion((a,)) == Motion.FIXED), factor) == pitch
+            for term, factor in self._rest(limit.index, step).items()
+            if self.algebra.motion(term) != Motion.FIXED
+        )
+
+    def guards_same_tensor(self, limit: Limit | None) -> bool:
+        """Whether the author masks another access to this tensor with a limit."""
+        return limit is not None and limit in self._limits_on_tensor
+
+    def is_stated(self, limit: Limit) -> bool:
+        """Whether the kernel compares this index with this bound anywhere, along any axis."""
+        return any(
+            limit in self._limits_in(each.mask) for each in self.probed.kernel.accesses if each.mask
+        )
+
+    @cached_property
+    def _limits_on_tensor(self) -> list[Limit]:
+        own = self.probed.access
+        return [
+            limit
+            for access in self.probed.kernel.accesses
+            if access is not own and access.mask and origins(access.pointer) == origins(own.pointer)
+            for limit in self._limits_in(access.mask)
+        ]
+
+    @cached_property
+    def _sums(self) -> list[Polynomial]:
+        """The address, and the indices that go into it through a division, a load or the like."""
+        numbers = (part for part in self._parts if part[0].type.is_int or part[0].type.pointer)
+        return [self.algebra.of(*part) for part in numbers]
+
+    def _limits_in(self, mask: Node) -> Iterator[Limit]:
+        """Those of another access, with their lanes laid along each axis of this one."""
+        for node, _ in parts(mask, (), stop=_LEAVES):
+            for axis in self.axes or (None,):
+                if limit := self._limit(node, fitted(node, (axis,) * len(node.type.shape))):
+                    yield limit
+
+    def _limit(self, node: Node, axes: Axes) -> Limit | None:
+        if node.op != "cmpi" or node.attr in ("eq", "ne"):
+            return None
+        low, high = node.args if node.attr[1] == "l" else node.args[::-1]
+        excess = plus(self.algebra.of(low, axes), self.algebra.of(high, axes), -1)
+        index = self.algebra.varying(excess)
+        return Limit(index, plus(plus(index, excess, -1), {(): int(node.attr[2] == "e")}))
+
+    def _rest(self, index: Polynomial, step: Step) -> Polynomial:
+        return plus(self.whole, scaled(index, step), -1)

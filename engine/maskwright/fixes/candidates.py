@@ -1,0 +1,136 @@
+"""Lists the conditions that are about an access's own indices."""
+
+import ast
+from collections.abc import Iterator
+from itertools import combinations
+from math import prod
+from typing import NamedTuple
+
+from maskwright.fixes.address import Address
+from maskwright.fixes.algebra import Motion, Polynomial, plus, step_of
+from maskwright.fixes.condition import Condition, Placed
+from maskwright.fixes.scope import called_name, names_in, parse
+from maskwright.fixes.vocabulary import Vocabulary
+from maskwright.launch import View
+
+# An index that was clamped, searched for or rounded is wrong in itself when it is out of range.
+_PLAIN = {"lane", "iteration", "program_id", "num_programs", "param", "load", "divsi", "remsi"}
+
+
+class _Index(NamedTuple):
+    subject: Placed
+    shift: str
+    value: Polynomial
+
+
+def stated(address: Address, words: Vocabulary) -> Iterator[Condition]:
+    """The masks in scope and the comparisons elsewhere in the function, in each way that fits."""
+    values = address.probed.values
+    for text in dict.fromkeys([*words.names, *words.tests]):
+        if text in values and values[text].type.bits == 1:
+            for placed in _placements(address, text):
+                condition = Condition(placed, is_stated=True)
+                if any(map(address.is_about, address.limits(condition.nodes(address.probed)[-1]))):
+                    yield condition
+
+
+def built(address: Address, words: Vocabulary, view: View) -> Iterator[Condition]:
+    """Each index against zero, and against each size that has a name."""
+    bounds = list(_bounds(address, words, view))
+    for subject, shift, _ in _indices(address, words):
+        counts_down = shift in words.strides_done
+        yield Condition(subject, shift=shift)
+        own = {subject.text, shift, *_tile_sizes(words, subject.text)}
+        for factors in bounds:
+            if own.isdisjoint(factors):
+                yield Condition(subject, False, shift, factors, counts_down)
+
+
+def _placements(address: Address, text: str) -> Iterator[Placed]:
+    shape, tile = address.probed.values[text].type.shape, address.shape
+    for axes in combinations(range(len(tile)), len(shape)):
+        fits = (1,) if len(shape) == len(tile) else ()
+        if all(size in (tile[axis], *fits) for size, axis in zip(shape, axes, strict=True)):
+            yield Placed(text, axes, len(tile))
+
+
+def _numbers(address: Address, texts: list[str]) -> list[str]:
+    values = address.probed.values
+    return [text for text in dict.fromkeys(texts) if text in values and values[text].type.bits > 1]
+
+
+def _indices(address: Address, words: Vocabulary) -> list[_Index]:
+    """The expressions that the address is linear in, each in its shortest spelling."""
+    algebra, values = address.algebra, address.probed.values
+    texts = _numbers(address, [*words.pieces, *words.names, *words.strides_done])
+    texts.sort(
+        key=lambda t: (
+            not words.in_address.issuperset(names_in(parse(t))),
+            not t.isidentifier(),
+            len(t),
+        )
+    )
+    scalars = [text for text in texts if not values[text].type.shape]
+    alone = [
+        _Index(placed, "", algebra.of(values[text], placed.axes))
+        for text in texts
+        for placed in _placements(address, text)
+    ]
+    alone = [index for index in alone if _is_index(address, index.value)]
+    shifted = [
+        _Index(subject, shift, plus(value, algebra.of(values[shift])))
+        for subject, _, value in alone
+        for shift in (scalars if subject.axes else ["1"] * (subject.text in words.counters))
+        if shift in values and _is_shift(address, value, shift, words)
+    ]
+    distinct: dict[frozenset[object], _Index] = {}
+    for index in (*alone, *shifted):
+        if _is_index(address, index.value):
+            distinct.setdefault(frozenset(index.value.items()), index)
+    return list(distinct.values())
+
+
+def _is_shift(address: Address, index: Polynomial, shift: str, words: Vocabulary) -> bool:
+    value = address.algebra.of(address.probed.values[shift])
+    is_own = shift in (*words.pieces, *words.strides_done, "1") or address.algebra.varying(value)
+    return bool(is_own and value and index.keys().isdisjoint(value.keys() - {()}))
+
+
+def _is_index(address: Address, value: Polynomial) -> bool:
+    algebra = address.algebra
+    lanes = {atom for term in value for atom in term if algebra.atoms[atom].op == "lane"}
+    varying = algebra.varying(value)
+    # One tile axis with its stride left off: a bound on a sum of several would miss a row's end.
+    is_bare = not lanes or any(term == (*lanes,) and value[term] > 0 for term in value)
+    moving = {(a,): 1 for term in varying for a in term if algebra.motion((a,)) == Motion.MOVING}
+    is_plain = algebra.ops(moving) <= _PLAIN
+    return bool(varying and is_bare and is_plain and step_of(address.whole, value))
+
+
+def _bounds(address: Address, words: Vocabulary, view: View) -> Iterator[tuple[str, ...]]:
+    """Single sizes, and the products of sizes that make up some axes of the tensor."""
+    algebra, values = address.algebra, address.probed.values
+    texts = [
+        text
+        for text in _numbers(address, [*words.names, *words.bounds])
+        if not values[text].type.shape and names_in(parse(text)) and "stride" not in text.lower()
+    ]
+    yield from ((text,) for text in texts)
+    shape = view.shape
+    extents = {prod(shape[a:b]) for a, b in combinations(range(len(shape) + 1), 2)}
+    named = [text for text in texts if text.isidentifier()]
+    sizes = {
+        t: algebra.number(algebra.of(values[t])) or 0
+        for t in _numbers(address, named + words.literals)
+    }
+    for count in (2, 3):
+        for factors in combinations([text for text, size in sizes.items() if size > 1], count):
+            if factors[0] in named and prod(sizes[text] for text in factors) in extents:
+                yield factors
+
+
+def _tile_sizes(words: Vocabulary, text: str) -> Iterator[str]:
+    for source in words.scope.sources(parse(text)):
+        for node in ast.walk(source):
+            if isinstance(node, ast.Call) and called_name(node) == "arange":
+                yield from map(ast.unparse, node.args)

@@ -1,0 +1,130 @@
+"""Tells the condition that the author meant from others that are equal to it in this launch."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from maskwright.fixes.address import Address
+from maskwright.fixes.condition import Condition
+from maskwright.fixes.demand import AllSizes
+from maskwright.fixes.host import HostCall
+from maskwright.fixes.scope import names_in, parse
+from maskwright.fixes.site import Site
+from maskwright.fixes.vocabulary import Vocabulary, loop_stop
+from maskwright.ir.nodes import Node, reachable
+from maskwright.launch import View
+
+# What the kernel itself does counts for more than how it is called, and names count least.
+_PROOF, _KERNEL, _HOST, _NAME = 8, 8, 4, 2
+_FILLER_WORDS = {
+    "block",
+    "size",
+    "offs",
+    "offset",
+    "offsets",
+    "idx",
+    "num",
+    "pid",
+    "id",
+    "dim",
+    "len",
+    "tl",
+    "i",
+    "o",
+    "off",
+}
+
+
+class Evidence:
+    def __init__(self, site: Site, address: Address, words: Vocabulary, view: View) -> None:
+        self._site, self._address, self._words, self._view = site, address, words, view
+        self._all_sizes = AllSizes(address.probed)
+        mask = address.probed.access.mask
+        self.masked_axes = address.tile_axes(mask) if mask else set()
+
+    def node(self, condition: Condition) -> Node:
+        return condition.nodes(self._address.probed)[-1]
+
+    def axes(self, condition: Condition) -> set[int]:
+        return self._address.tile_axes(self.node(condition))
+
+    def is_authors(self, condition: Condition) -> bool:
+        """Whether the author wrote it for these very indices, and for nothing else."""
+        node = self.node(condition)
+        own = all(map(self._address.is_about, self._address.limits(node)))
+        return condition.is_stated and own and self._address.shares_lanes(node)
+
+    def leaves_out(self, condition: Condition) -> set[str]:
+        limits = filter(None, self._address.limits(self.node(condition)))
+        return {op for limit in limits for op in self._address.leaves_out(limit.index)}
+
+    def weight(self, condition: Condition) -> int:
+        address, node = self._address, self.node(condition)
+        limits = [limit for limit in address.limits(node) if limit and address.is_about(limit)]
+        weight = _PROOF * self._all_sizes.is_needless_without(node)
+        weight += _KERNEL * any(map(address.guards_same_tensor, limits))
+        weight -= 3 * _KERNEL * bool(self.leaves_out(condition))
+        sizes = self._sizes(condition)
+        if self.is_authors(condition):
+            axes = address.tile_axes(node)
+            weight += 4 * _KERNEL + _PROOF * (
+                len(axes - self.masked_axes) - len(axes & self.masked_axes)
+            )
+        elif condition.factors:
+            weight += _KERNEL * any(map(address.is_stated, limits)) - len(condition.factors)
+            weight += _KERNEL * (
+                self._words.in_address >= set(condition.factors)
+                and any(map(address.is_pitch, limits))
+            )
+            weight += self._weight_of_size(condition, node, sizes)
+        return weight + _HOST * any(self._host.measures(size, self._view.name) for size in sizes)
+
+    def are_alike(self, left: Condition, right: Condition) -> bool:
+        """Whether two conditions agree at every size. Z3 sees constexprs as numbers only."""
+        first, second = ({self._host.spelling(s) for s in self._sizes(c)} for c in (left, right))
+        if first != second:
+            return False
+        same_index = (left.subject, left.shift) == (right.subject, right.shift)
+        return same_index or self._all_sizes.are_equal(self.node(left), self.node(right))
+
+    @cached_property
+    def _host(self) -> HostCall:
+        return HostCall(self._site.run, self._site.example.checked.launch)
+
+    def _sizes(self, condition: Condition) -> set[str]:
+        """The parameters behind a condition."""
+        scope = self._words.scope
+        names = {name for text in condition.probes for name in scope.names_behind(parse(text))}
+        return names & {*scope.parameters, *scope.globals}
+
+    def _weight_of_size(self, condition: Condition, node: Node, sizes: set[str]) -> int:
+        scope = self._words.scope
+        index = self._behind([condition.subject.text, condition.shift])
+        bound = self._behind(condition.factors) & sizes - index or set(condition.factors)
+        stops = (loop_stop(loop) for loop in scope.loops if index & set(names_in(loop.target)))
+        ends_loop = any(stop and bound & scope.names_behind(stop) for stop in stops)
+        is_tiled = any(
+            bound & set(names_in(total)) and index & set(names_in(tile))
+            for total, tile in self._words.ceilings
+        )
+        programs = {each.attr for each in reachable([node]) if each.op == "program_id"}
+        sets_grid = any(self._host.sets_grid(size, axis) for size in bound for axis in programs)
+        rhymes = bool(_words_in(condition.factors) & _words_in(index - set(condition.factors)))
+        return _KERNEL * (ends_loop + is_tiled) + _HOST * sets_grid + _NAME * rhymes
+
+    def _behind(self, texts: Iterable[str]) -> set[str]:
+        return {
+            name for text in texts if text for name in self._words.scope.names_behind(parse(text))
+        }
+
+
+def _words_in(names: Iterable[str]) -> set[str]:
+    """`BLOCK_M`, `BM`, `offs_m` and `M` share one, and so do `cols` and `n_cols`."""
+    found = set()
+    for name in names:
+        words = re.findall(r"[a-z]+", re.sub(r"^B(?=[A-Z]$)", "", name).lower())
+        counts = len(words) > 1 and words[0] == "n"
+        found |= {
+            word.removesuffix("s") or word for word in words[counts:] if word not in _FILLER_WORDS
+        }
+    return found

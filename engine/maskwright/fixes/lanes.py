@@ -1,0 +1,160 @@
+"""The lanes of an access in one launch, and whether a narrower mask would lose any of their work."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from math import prod
+from operator import and_
+
+import numpy as np
+
+from maskwright.analysis import observe
+from maskwright.analysis.events import Event
+from maskwright.analysis.footprint import conditions
+from maskwright.analysis.judge import by_view
+from maskwright.analysis.masks import FALSE, TRUE, Mask, mask_of
+from maskwright.analysis.survey import survey
+from maskwright.analysis.tables import LARGEST, Array, Sizes, Sum, TooBig, spread
+from maskwright.analysis.values import Value, both, possible
+from maskwright.fixes.site import Clock
+from maskwright.ir.flatten import kernel_of
+from maskwright.ir.nodes import Access, Node
+from maskwright.launch import Launch
+
+_SMALL = 1 << 12  # lanes that are quicker to list than to search
+
+
+@dataclass(frozen=True, eq=False)
+class Lanes:
+    """One run of an access, over many programs and iterations, within one tensor."""
+
+    event: Event
+    view: int
+    offset: Sum
+    active: Mask
+    inside: Mask  # the active lanes that are in bounds
+    values: dict[Node, Value]
+
+    @property
+    def when(self) -> tuple[int, ...]:
+        """Tells apart the runs of a loop that is followed one iteration at a time."""
+        return tuple(each.count for each in self.event.context.iterations)
+
+    def count(self, mask: Mask) -> int:
+        return survey(mask, self.event.sizes).points
+
+    def within(self, keep: Mask) -> "Lanes":
+        return replace(self, active=self.active & keep, inside=self.inside & keep)
+
+    def faults(self, keep: Mask) -> int:
+        """How many lanes are out of bounds in spite of a further mask."""
+        return self.count(self.active & keep) - self.count(self.inside & keep)
+
+
+Narrowed = Sequence[tuple[Lanes, Mask]]  # runs, each with the lanes that a new mask keeps
+
+
+def lanes_of(
+    launch: Launch, access: Access, clock: Clock, extra: Sequence[Node] = ()
+) -> list[Lanes]:
+    """The runs whose addresses are known. `extra` are new nodes to compute, operands first.
+
+    Raises TooBig.
+    """
+    kernel = kernel_of(launch.ir)
+    # A store that the kernel does not list changes no memory, and has its operands evaluated.
+    spy = Access(
+        -1, "store", access.form, access.pointer, access.mask, access.guard, tuple(extra), "",
+        access.loops, access.callers,
+    )  # fmt: skip
+    spy.node = replace(access.node, op="store", args=(*spy.inputs, *extra), attr=spy)
+    loop = access.loops[-1] if access.loops else None
+    steps = (loop.test if access.node in loop.test else loop.body) if loop else kernel.body
+    at = steps.index(access.node)
+    events: list[Event] = []
+    steps[at:at] = [*extra, spy.node]
+    try:
+        observe(launch, [spy], events.append, clock.left(), with_values=True)
+    finally:
+        del steps[at : at + len(extra) + 1]
+    return [lanes for event in events for lanes in _split(launch, event)]
+
+
+def loses_work(runs: Narrowed) -> bool:
+    """Whether some element that was touched in bounds is no longer touched. Raises TooBig.
+
+    A lane that runs over the end of a row lands on an element that has a lane of its own, so
+    nothing is lost with it.
+    """
+    for view in {lanes.view for lanes, _ in runs}:
+        own = [(lanes, keep) for lanes, keep in runs if lanes.view == view]
+        ends = [
+            found
+            for lanes, keep in own
+            for dropped in _dropped(lanes.inside, keep)
+            if (found := survey(dropped, lanes.event.sizes, lanes.offset)).points
+        ]
+        if not ends:
+            continue
+        for address in (min(end.low for end in ends), max(end.high for end in ends)):
+            if not any(
+                _touches(ln.inside & keep, ln.offset, ln.event.sizes, address) for ln, keep in own
+            ):
+                return True
+        if sum(prod(_sizes(*run).values()) for run in own) <= LARGEST:
+            before = np.concatenate([_addresses(lanes, TRUE) for lanes, _ in own])
+            if not np.isin(before, np.concatenate([_addresses(*run) for run in own])).all():
+                return True
+    return False
+
+
+def _split(launch: Launch, event: Event) -> Iterator[Lanes]:
+    values = dict(zip(event.access.values, event.values, strict=True))
+    for mask, pointer in event.parts:
+        if isinstance(pointer.offset, Sum) and pointer.offset.is_roomy:
+            for index, live in by_view(pointer, both(event.guard, mask)):
+                if index >= 0 and (active := possible(live)) is not FALSE:
+                    bounds = conditions(launch.views[index], pointer.offset, event.width)
+                    inside = reduce(and_, bounds, active)
+                    yield Lanes(event, index, pointer.offset, active, inside, values)
+
+
+def _dropped(live: Mask, keep: Mask) -> Iterator[Mask]:
+    for table in keep.tables:
+        yield live & mask_of(~table)
+    for limit in keep.limits:
+        yield live & ~Mask((), (limit,))
+
+
+def _sizes(lanes: Lanes, keep: Mask) -> Sizes:
+    return lanes.offset.sizes | lanes.inside.sizes | keep.sizes
+
+
+def _addresses(lanes: Lanes, keep: Mask) -> Array:
+    offsets, live = np.broadcast_arrays(lanes.offset.dense(), (lanes.inside & keep).dense())
+    chosen: Array = offsets[live]
+    return chosen
+
+
+def _touches(live: Mask, offset: Sum, sizes: Sizes, address: int) -> bool:
+    """Fixes the dimension with the longest reach at each index that can lead to the address."""
+    if live is FALSE or not offset.low <= address <= offset.high:
+        return False
+    if prod(offset.sizes.values()) <= _SMALL or len(offset.sizes) == 1 == len(offset.tables):
+        return survey(live & mask_of(offset.dense() == address), sizes).points > 0
+    term = max(offset.terms(), key=lambda each: each.high - each.low)
+    rest, dim = offset - term, max(term.sizes)
+    if term.slopes:
+        [slope] = term.slopes.values()
+        first, last = sorted(((address - rest.high) // slope, (address - rest.low) // slope))
+        indices: Sequence[int] = range(max(first, 0), min(last + 1, sizes[dim]))
+    else:
+        needed = address - spread(term.dense(), {}, dim + 1)
+        near = np.nonzero((rest.low <= needed) & (needed <= rest.high))[-1 - dim]
+        indices = np.unique(near).tolist()
+    if len(indices) > _SMALL:
+        raise TooBig
+    others = {each: size for each, size in sizes.items() if each != dim}
+    return any(
+        _touches(live.at({dim: at}), offset.at({dim: at}), others, address) for at in indices
+    )

@@ -1,0 +1,81 @@
+"""Tries conditions on the lanes of a site in one launch, without compiling each."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache, reduce
+from operator import and_
+
+from maskwright.analysis.masks import TRUE, Mask
+from maskwright.analysis.values import as_bool, sure
+from maskwright.fixes.address import Address
+from maskwright.fixes.condition import Condition
+from maskwright.fixes.demand import AllSizes
+from maskwright.fixes.lanes import Lanes, lanes_of, loses_work
+from maskwright.fixes.probe import Probed
+from maskwright.fixes.site import Clock
+from maskwright.ir.nodes import Node
+
+
+class Trial:
+    """Its methods raise TooBig."""
+
+    def __init__(
+        self, accesses: Iterable[Probed], conditions: Sequence[Condition], clock: Clock
+    ) -> None:
+        self._clock = clock
+        self._runs: dict[Probed, list[Lanes]] = {}
+        self._nodes: dict[Probed, dict[Condition, Node]] = {}
+        self._address, self._all_sizes = cache(Address), cache(AllSizes)
+        self._is_explained = cache(self._explain)
+        for probed in accesses:
+            made = {each: nodes for each in conditions if (nodes := each.nodes(probed))}
+            self._nodes[probed] = {each: nodes[-1] for each, nodes in made.items()}
+            extra = [node for nodes in made.values() for node in nodes]
+            self._runs[probed] = lanes_of(probed.launch, probed.access, clock, extra)
+        # A helper's other callers may pass what a condition cannot be applied to.
+        self.usable = [c for c in conditions if all(c in each for each in self._nodes.values())]
+
+    def faults(self, conditions: Sequence[Condition]) -> int:
+        self._clock.left()
+        return sum(lanes.faults(keep) for lanes, keep in self._narrowed(conditions))
+
+    def active(self, conditions: Sequence[Condition]) -> int:
+        return sum(lanes.count(lanes.active & keep) for lanes, keep in self._narrowed(conditions))
+
+    def is_harmless(self, conditions: Sequence[Condition]) -> bool:
+        """Whether every lane that the conditions turn off was out of bounds or of no use."""
+        self._clock.left()
+        if not loses_work(self._narrowed(conditions)):
+            return True
+        explained = [each for each in conditions if self._is_explained(each)]
+        rest = [each for each in conditions if each not in explained]
+        if not explained or not rest:
+            return not rest
+        pairs = zip(self._narrowed(explained), self._narrowed(rest), strict=True)
+        return not loses_work([(lanes.within(first), keep) for (lanes, first), (_, keep) in pairs])
+
+    def _narrowed(self, conditions: Sequence[Condition]) -> list[tuple[Lanes, Mask]]:
+        return [
+            (lanes, reduce(and_, (_kept(lanes, self._nodes[probed][c]) for c in conditions), TRUE))
+            for probed, runs in self._runs.items()
+            for lanes in runs
+        ]
+
+    def _explain(self, condition: Condition) -> bool:
+        """Whether the kernel shows that the lanes outside a condition are of no use."""
+        for probed, runs in self._runs.items():
+            node, address = self._nodes[probed][condition], self._address(probed)
+            views = {
+                probed.launch.views[lanes.view] for lanes in runs if _kept(lanes, node) is not TRUE
+            }
+            is_edge = all(
+                address.ends_row(limit, view) or address.guards_same_tensor(limit)
+                for limit in address.limits(node)
+                for view in views
+            )
+            if not is_edge and not self._all_sizes(probed).is_needless_without(node):
+                return False
+        return True
+
+
+def _kept(lanes: Lanes, condition: Node) -> Mask:
+    return sure(as_bool(lanes.values[condition]))
