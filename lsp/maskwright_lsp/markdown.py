@@ -3,16 +3,23 @@
 import re
 
 _CODE_SPAN = re.compile(r"(`[^`\n]+`)")
-_SPECIAL = re.compile(r"[\\`*\[\]<&|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>+=-]")
+# No more is escaped than must be, since Neovim shows the backslashes.
+_SPECIAL = re.compile(
+    r"""[\\`|$]
+    | ^[#>+=-]                      # starts a heading, a quote or a list
+    | \](?=[(\[:])                  # makes a link of what is in the brackets
+    | <(?![ =\d]) | &(?=[\w#])      # HTML
+    | (?<!\ )\* | \*(?!\ )          # emphasis
+    | (?<![^\W_])_ | _(?![^\W_])
+    | (?<=[^ (])~ | ~(?!\d)         # strikes through, unlike the mark of an estimate
+    """,
+    re.VERBOSE,
+)
 
 
 def prose(text: str) -> str:
     """Plain text as Markdown. Names in backticks become code, and nothing else has meaning."""
     return "  \n".join(_line(line.strip()) for line in text.splitlines() if line.strip())
-
-
-def code(text: str) -> str:
-    return f"`{' '.join(text.replace('`', chr(39)).split())}`"
 
 
 def block(lines: list[str]) -> str:

@@ -12,7 +12,7 @@ const browser = await chromium.launch({
   args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-background-networking"],
 });
 const page = await browser.newPage({ viewport: { width: 1200, height: 760 } });
-page.setDefaultTimeout(60_000);
+page.setDefaultTimeout(30_000);
 
 const status = (text) => page.locator(".statusbar-item", { hasText: `Maskwright: ${text}` });
 const squiggles = page.locator(".squiggly-error");
@@ -49,8 +49,7 @@ const scenarios = {
     seen.untrusted = { ran: existsSync(`${scratch}/ran`), squiggles: await squiggles.count() };
     await trust.click();
     await page.getByText("You trust this folder").waitFor();
-    await page.keyboard.press("Escape");
-    await page.locator(".tab", { hasText: "k.py" }).click();
+    await page.locator(".monaco-modal-editor-block .codicon-close:visible").first().click();
 
     await status("1 error").waitFor();
     await page.locator(".view-line", { hasText: /out.of.bounds/ }).waitFor();

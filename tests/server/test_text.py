@@ -37,8 +37,10 @@ def test_a_span_follows_its_lines(now, line):
     ("text", "shown"),
     [
         ("`x_ptr[0]` of my_kernel", "`x_ptr[0]` of my_kernel"),
-        ("[a](command:b) <img> **c** _d_", r"\[a\](command:b) \<img> \*\*c\*\* \_d\_"),
-        ("`a``[b](c)`", r"\`a\`\`\[b\](c)\`"),
+        ("[a](command:b) <img> **c** _d_", r"[a\](command:b) \<img> \*\*c\*\* \_d\_"),
+        ("`a``[b](c)`", r"\`a\`\`[b\](c)\`"),
+        ("~8 of ~9 where a[0] * 2 < n", "~8 of ~9 where a[0] * 2 < n"),
+        ("~~a~~ &lt;", r"\~\~a\~\~ \&lt;"),
         ("\\`[a](b)`", "\\\\`[a](b)`"),
         ("# a\n\n    b", "\\# a  \nb"),
     ],
@@ -65,18 +67,18 @@ def test_the_ignore_comment(before, after):
 
 
 def test_the_hover_says_once_what_launches_share_and_labels_estimates():
-    row = SiteRow("grid (2), B=4", "safe", "x: int8[6]", (2, 4), 16, 12, 12, True, (0, 5))
-    rows = (row, replace(row, launch="grid (1), B=8", tile=(2, 8), exact=False))
+    row = SiteRow("grid (2), B=4, W=1", "safe", "x: int8[6]", (2, 4), 16, 12, 12, True, (0, 5))
+    rows = (row, replace(row, launch="grid (1), B=8, W=1", tile=(2, 8), exact=False))
     site = Site(SPAN, "k", "load", "safe", "", 32, 24, 24, 32, False, rows, 3, ("##..", "...."))
     assert list(site_paragraphs(site))[1].splitlines()[1:-1] == [
-        "tensor    x: int8[6]",
-        "elements  0 to 5",
-        "lanes     24 active (75%), 8 masked (estimated)",
-        "bytes     24 B moved of 32 B attempted (estimated)",
+        "tensor  x: int8[6], elements 0 to 5",
+        "lanes   24 active (75%), 8 masked (estimated)",
+        "bytes   24 B moved of 32 B attempted (estimated)",
         "",
         "launch         active  bytes  tile",
         "grid (2), B=4  75%     12 B   2 x 4",
         "grid (1), B=8  ~75%    ~12 B  2 x 8",
+        "each with W=1",
         "and 3 other launches",
         "",
         "edge tile (■ active  · masked)",

@@ -24,7 +24,7 @@ _BACKLOG_BYTES = 1 << 20  # past this, forking anew is cheaper than catching the
 
 class WarmProcess:
     def __init__(self, client: Channel, engine: Engine, batch: bool) -> None:
-        """In a `batch` no idle time comes, so preloading waits for none and nothing is rehearsed."""
+        """A `batch` has no idle time: preloading waits for none, and nothing is rehearsed."""
         self._client = client
         self._engine = engine._replace(rehearse=lambda: None) if batch else engine
         self._batch = batch

@@ -1,5 +1,6 @@
 """What the hover says of one load, store or atomic."""
 
+import re
 from collections.abc import Callable, Iterator
 
 from maskwright.report.figures import byte_size, estimated, percentage, plural
@@ -12,6 +13,7 @@ _HEADLINES = {
     "unknown": "not decided",
     "unreached": "not reached",
 }
+_SETTING = re.compile(r", \w+=[^,]*")
 _CELLS = {"#": "■", ".": "·", "+": "▪"}
 _LEGEND = {"#": "active", ".": "masked", "+": "some of each"}
 
@@ -45,11 +47,17 @@ _FACTS: dict[str, Callable[[SiteRow], str]] = {
 
 
 def _shared_facts(site: Site) -> Iterator[tuple[str, str]]:
-    for name, fact in _FACTS.items():
-        if not _varies(site, fact) and site.rows and fact(site.rows[0]):
-            yield name, fact(site.rows[0])
+    """In few lines, since VS Code shows only a dozen at once."""
+    if not site.rows:
+        return
+    first = site.rows[0]
+    shared = {name: fact(first) for name, fact in _FACTS.items() if not _varies(site, fact)}
+    if tensor := shared.pop("tensor", ""):
+        touched = shared.pop("elements", "")
+        yield "tensor", f"{tensor}, elements {touched}" if touched else tensor
     if len(site.rows) == 1 and not site.more_rows:
-        yield "launch", site.rows[0].launch
+        shared["tile"] += f" in {first.launch}"
+    yield from ((name, text) for name, text in shared.items() if text)
 
 
 def _varies(site: Site, fact: Callable[[SiteRow], str]) -> bool:
@@ -67,10 +75,13 @@ def _totals(site: Site) -> Iterator[tuple[str, str]]:
 
 
 def _launch_table(site: Site) -> list[str]:
-    if len(site.rows) + site.more_rows < 2:
+    if not site.rows or len(site.rows) + site.more_rows < 2:
         return []
+    # What every config has in common is said once, to keep the rows narrow.
+    first, *others = (_SETTING.findall(row.launch) for row in site.rows)
+    common = [setting for setting in first if others and all(setting in each for each in others)]
     columns = {
-        "launch": lambda row: row.launch,
+        "launch": lambda row: _SETTING.sub(lambda m: "" if m[0] in common else m[0], row.launch),
         "verdict": lambda row: row.verdict.replace("-", " "),
         "active": lambda row: estimated(percentage(row.active_lanes, row.lanes), row.exact),
         "bytes": lambda row: estimated(byte_size(row.bytes), row.exact),
@@ -80,7 +91,8 @@ def _launch_table(site: Site) -> list[str]:
         del columns["verdict"]
     rows = [tuple(cell(row) for cell in columns.values()) for row in site.rows]
     more = [f"and {plural(site.more_rows, 'other launch')}"] if site.more_rows else []
-    return ["", *_aligned([tuple(columns), *rows]), *more]
+    shared = [f"each with {''.join(common).removeprefix(', ')}"] if common else []
+    return ["", *_aligned([tuple(columns), *rows]), *shared, *more]
 
 
 def _edge_picture(site: Site) -> list[str]:
