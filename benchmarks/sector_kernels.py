@@ -63,6 +63,18 @@ def pool_by_atomics(x, y, BLOCK: tl.constexpr):
     tl.atomic_add(y + at // 3, tl.load(x + at))
 
 
+@triton.jit
+def histogram(bins, counts, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.atomic_add(counts + tl.load(bins + at), 1.0)
+
+
+@triton.jit
+def accumulate(x, y, BLOCK: tl.constexpr):
+    cols = tl.arange(0, BLOCK)
+    tl.atomic_add(y + cols, tl.load(x + tl.program_id(0) * BLOCK + cols))
+
+
 def floats(*shape, dtype=torch.float32):
     return torch.zeros(*shape, dtype=dtype, device="cuda")
 
@@ -79,3 +91,6 @@ if __name__ == "__main__":
     a, b, c = (floats(1024, 1024, dtype=torch.float16) for _ in range(3))
     matmul[(16, 16)](a, b, c, 1024, SIDE=64, DEPTH=32)
     pool_by_atomics[(n // 1024,)](floats(n), floats(n // 3 + 1), BLOCK=1024)
+    bins = torch.randint(100, (n,), generator=torch.Generator().manual_seed(0))
+    histogram[(n // 256,)](bins.int().cuda(), floats(100), BLOCK=256)
+    accumulate[(n // 1024,)](floats(n), floats(1024), BLOCK=1024)

@@ -1,7 +1,7 @@
 """Compares the sector counts in hovers with Nsight Compute's counters.
 
-    python benchmarks/sectors.py measure > counters.csv   # needs an NVIDIA GPU and `ncu`
-    python benchmarks/sectors.py compare counters.csv     # needs Maskwright, and the same Triton
+python benchmarks/sectors.py measure > counters.csv   # needs an NVIDIA GPU and `ncu`
+python benchmarks/sectors.py compare counters.csv     # needs Maskwright, and the same Triton
 """
 
 import argparse

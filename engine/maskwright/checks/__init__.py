@@ -6,7 +6,10 @@ from maskwright.checks import (
     layout_conversion,
     loop_not_unrolled,
     masked_waste,
+    non_contiguous,
+    overflow_at_scale,
     race,
+    size_dependent,
     uncoalesced,
 )
 from maskwright.checks.advice import OFF_BY_DEFAULT, Advice, contained
@@ -18,6 +21,9 @@ __all__ = ["OFF_BY_DEFAULT", "advise"]
 # Each check, and the share of `analysis_budget_s` after which it starts nothing new.
 _CHECKS = (
     (race, 0.15),
+    (size_dependent, 0.25),
+    (overflow_at_scale, 0.1),
+    (non_contiguous, 0.05),
     (masked_waste, 0.05),
     (loop_not_unrolled, 0),
 )

@@ -27,6 +27,8 @@ _log = logging.getLogger(__name__)
 class Advice:
     def __init__(self, run: Run) -> None:
         self.run = run
+        # The running check's allowance. Work that is started in time may take as long again.
+        self.turn_s = 0.0
         self._deadline = 0.0
 
     def wants(self, code: str) -> bool:
@@ -76,7 +78,8 @@ class Advice:
     @contextmanager
     def turn(self, code: str, share: float) -> Iterator[None]:
         """The time in which one check runs."""
-        self._deadline = time.process_time() + self.seconds(share)
+        self.turn_s = self.seconds(share)
+        self._deadline = time.process_time() + self.turn_s
         self.run.activity = f"checking for {code}"
         with contained():
             yield

@@ -63,7 +63,7 @@ def _lanes_used(advice: Advice, checked: Checked) -> dict[tuple[int, int], int]:
             key = event.access.index, dim
             used[key] = max(used.get(key, 0), last + 1 if points else 0)
 
-    observe(checked.launch, kernel_of(checked.launch.ir).accesses, measure, advice.seconds_left)
+    observe(checked.launch, kernel_of(checked.launch.ir).accesses, measure, advice.turn_s)
     return used
 
 

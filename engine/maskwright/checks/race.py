@@ -43,7 +43,7 @@ def _races(advice: Advice, checked: Checked) -> list[Overlap]:
     lanes = sum(checked.facts.accesses[access.index].lanes for access in accesses)
     programs = some_programs(launch.grid, prod(launch.grid) * _LANES // lanes)
     by_buffer: dict[Buffer, list[Lanes]] = {}
-    for run in sample(launch, accesses, programs, _LANES, advice.seconds_left).runs:
+    for run in sample(launch, accesses, programs, _LANES, advice.turn_s).runs:
         by_buffer.setdefault(launch.views[run.view].buffer, []).append(run)
     return [race for runs in by_buffer.values() for race in _races_among(advice, launch, runs)]
 
@@ -81,7 +81,7 @@ def _races_among(advice: Advice, launch: Launch, runs: list[Lanes]) -> Iterator[
         elif (first, second) not in compared and [*compared.values()].count(label) < _COMPARISONS:
             compared[first, second] = label
             pair = program_at(first, launch.grid), program_at(second, launch.grid)
-            if found := first_difference(launch, stores, overlap.view, pair, advice.seconds_left):
+            if found := first_difference(launch, stores, overlap.view, pair, advice.turn_s):
                 settled.update(accesses[index].node.label for index in found.accesses)
                 touches = map(Touch, found.accesses, (first, second))
                 yield Overlap(overlap.view, found.position, *touches)

@@ -25,7 +25,7 @@ def check(advice: Advice, compiled: dict[Checked, Compiled]) -> None:
     target, described = advice.run.job.settings.target, set[Span]()
     for checked, accesses in compiled.items():
         key = f"{CODE}:{checked.key}:{target}:{checked.launch.num_warps}:{checked.launch.config}"
-        count = partial(traffic_of, checked, accesses, advice.seconds_left)
+        count = partial(traffic_of, checked, accesses, advice.turn_s)
         traffic = advice.remembered(key, count) or {}
         total = sum(each.spread for each in traffic.values())
         sites: dict[Span, list[int]] = {}

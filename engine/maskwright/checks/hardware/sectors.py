@@ -67,8 +67,20 @@ def _count(run: Lanes, compiled: CompiledAccess) -> tuple[int, int, int]:
     sectors, lanes = positions // SECTOR, elements.shape[-1]
     wide = compiled.layout.run[1] * lanes
     filled = -(-_distinct(positions, wide) * run.access.pointer.type.itemsize // SECTOR)
-    touched = _distinct(sectors, compiled.vector * lanes)
+    request = compiled.vector * lanes
+    if run.access.kind == "atomic":
+        touched = _distinct(_sectors_by_pass(positions.reshape(-1, request)), request)
+    else:
+        touched = _distinct(sectors, request)
     return int(touched.sum()), int(_distinct(sectors, wide).sum()), int(filled.sum())
+
+
+def _sectors_by_pass(positions: Array) -> Array:
+    """Lanes that update one element take turns, and each turn touches its sector anew."""
+    ordered, lanes = np.sort(positions, 1), np.arange(positions.shape[1])
+    is_first = np.diff(ordered, axis=1, prepend=_NOWHERE - 1) != 0
+    turn = lanes - np.maximum.accumulate(np.where(is_first, lanes, 0), 1)
+    return np.where(ordered == _NOWHERE, _NOWHERE, ordered // SECTOR * len(lanes) + turn)
 
 
 def _distinct(values: Array, group: int) -> Array:
