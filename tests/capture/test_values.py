@@ -214,7 +214,7 @@ def test_deferred_programs_give_what_plain_torch_gives(tmp_path, seed):
         "F.cross_entropy(x, index) + F.kl_div(x, x.exp()) + F.mse_loss(x, x * 2)",
         "F.embedding(index, w) + w.index_select(0, index) + x.gather(0, index[:, None])",
         "F.scaled_dot_product_attention(*[x.view(8, 8, -1, 64)] * 3, is_causal=True)",
-        "F.conv1d(x.view(8, 64, -1), w[..., None]) + F.gelu(x).mean() + F.silu(x).logsumexp((0, 1))",
+        "F.conv1d(x.view(8, 64, -1), w[..., None]) + F.gelu(F.silu(x)).logsumexp((0, 1))",
         "F.pad(x, (1, 1)).roll(1, 1).flip(0).tril().cumsum(1).masked_fill(x[:, :1] > 0, 0)",
         "x.topk(4).values.softmax(1) + x.var(1, keepdim=True) + x.norm() + x.amax()",
         "torch.stack([x, x]).repeat_interleave(2, 0).clamp(0, 1).repeat(1, 2, 1)",

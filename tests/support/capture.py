@@ -37,6 +37,7 @@ class Heard:
     launches: list = field(default_factory=list)
     refusals: list = field(default_factory=list)
     blocks: list = field(default_factory=list)
+    cuts: list = field(default_factory=list)
     seen: list = field(default_factory=list)  # the contents given to each launch of `look`
     names: dict = field(default_factory=dict)
     files: set = field(default_factory=set)
@@ -55,6 +56,9 @@ class Heard:
 
     def blocked(self, what, place):
         self.blocks.append((what, place))
+
+    def shortened(self, message, place):
+        self.cuts.append((message, place))
 
     def line_of(self, text):
         with open(self.path) as file:

@@ -17,6 +17,7 @@ from typing import Any
 from maskwright.adapter.patches import Patches
 from maskwright.capture.guards import Guard
 from maskwright.capture.origins import is_project_file, real_path
+from maskwright.capture.timing_loops import with_hooks
 from maskwright.memo import Memo
 
 
@@ -107,7 +108,7 @@ class Importer:
         if stored := self._memo.get(key):
             code: CodeType = marshal.loads(stored)
             return code
-        code = compile(data, path, "exec", dont_inherit=True)
+        code = compile(with_hooks(data, path), path, "exec", dont_inherit=True)
         self._memo.put(key, marshal.dumps(code))
         return code
 

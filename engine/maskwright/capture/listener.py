@@ -18,3 +18,10 @@ class Listener(Protocol):
 
     def blocked(self, what: str, place: Place | None) -> None:
         """`what` is a sentence for users. File changes are skipped; other attempts raise."""
+
+
+class CheckListener(Listener, Protocol):
+    """The listener with which a session begins."""
+
+    def shortened(self, message: str, place: Place | None) -> None:
+        """A loop that only repeated the same launches was ended early."""

@@ -1,5 +1,6 @@
 """One run of the user's code."""
 
+import builtins
 import gc
 import io
 import os
@@ -18,8 +19,9 @@ from maskwright.adapter.environment import require_libraries
 from maskwright.adapter.patches import Patches, returning
 from maskwright.capture.guards import Guard
 from maskwright.capture.importer import Importer
-from maskwright.capture.listener import Listener
+from maskwright.capture.listener import CheckListener, Listener
 from maskwright.capture.origins import user_stack
+from maskwright.capture.timing_loops import HOOK, TimingLoops
 from maskwright.job import Job
 from maskwright.launch import CompileFailure, KernelId, Launch, Place
 from maskwright.memo import Memo
@@ -74,11 +76,13 @@ class Session:
 class _Relay:
     """Passes events on to the listener, whose own work is not guarded."""
 
-    def __init__(self, listener: Listener, checked: str, outermost: FrameType) -> None:
-        self.listener = listener
+    def __init__(self, listener: CheckListener, checked: str, outermost: FrameType) -> None:
+        self.listener: Listener = listener
         self._checked = checked
         self._outermost = outermost
+        self._first_listener = listener
         self.guard = Guard(self._blocked)
+        self.loops = TimingLoops(self._cut_short)
 
     def stack(self) -> tuple[Place, ...]:
         return user_stack(self._checked, self._outermost)
@@ -89,20 +93,32 @@ class _Relay:
     def launched(self, launch: Launch) -> None:
         with self.guard.paused():
             self.listener.launched(launch)
+        self.loops.note(launch)
 
     def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
         with self.guard.paused():
             self.listener.refused(kernel, failure, config)
 
     def _blocked(self, what: str) -> None:
+        message = f"Blocked {what}: a check has no effects outside itself."
+        self.listener.blocked(message, self._place())
+
+    def _cut_short(self, done: int, due: int) -> None:
+        message = (
+            f"This loop was ended after {done:,} of its {due:,} passes, since each made the same "
+            "launches. Counts cover the passes that ran."
+        )
+        with self.guard.paused():
+            self._first_listener.shortened(message, self._place())
+
+    def _place(self) -> Place | None:
+        """The innermost line in the checked file, or else in the project."""
         stack = self.stack()
-        in_file = (place for place in stack if place.path == self._checked)
-        place = next(in_file, stack[0] if stack else None)
-        self.listener.blocked(f"Blocked {what}: a check has no effects outside itself.", place)
+        return next((at for at in stack if at.path == self._checked), stack[0] if stack else None)
 
 
 @contextmanager
-def capturing(listener: Listener, job: Job, memo: Memo) -> Iterator[Session]:
+def capturing(listener: CheckListener, job: Job, memo: Memo) -> Iterator[Session]:
     """Inside, code written for a GPU runs on the CPU. Raises Unusable."""
     _require_libraries()
     # Imported late, so that this package can say that torch or Triton is missing.
@@ -115,6 +131,7 @@ def capturing(listener: Listener, job: Job, memo: Memo) -> Iterator[Session]:
     with Patches() as patches:
         _isolate(patches)
         importer.install(patches)
+        patches.set(builtins, HOOK, relay.loops.passes)
         host = patches.enter_context(standing_in(relay, job.settings, memo, semantics))
         relay.guard.install(patches)
         yield Session(importer, relay, host.copied)
@@ -175,4 +192,7 @@ class _Audience:
         pass
 
     def blocked(self, what: str, place: Place | None) -> None:
+        pass
+
+    def shortened(self, message: str, place: Place | None) -> None:
         pass

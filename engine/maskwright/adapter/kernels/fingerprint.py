@@ -13,7 +13,7 @@ import numpy as np
 import torch
 import triton
 import triton.language as tl
-from triton.runtime.jit import JITCallable
+from triton.runtime.jit import ConstexprFunction, JITCallable, JITFunction
 
 from maskwright.adapter.kernels.definitions import COMMENT_OR_STRING
 from maskwright.adapter.kernels.functions import Function, indent_of
@@ -63,7 +63,9 @@ class Fingerprint:
                 self._add_identity(value)
         elif _is_fixed_definition(value):
             self._parts.append(f"{value.__module__}.{value.__qualname__}")
-        elif isinstance(value, JITCallable) and hasattr(value, "fn"):
+        elif isinstance(value, ConstexprFunction):
+            self._add_all("constexpr function", [value.fn])  # it runs as plain Python
+        elif isinstance(value, JITFunction):
             self._add_compiled(value)
         elif isinstance(value, FunctionType):
             self._add_python(value)
@@ -99,7 +101,7 @@ class Fingerprint:
         code = function.fn.__code__
         self._parts += [
             f"{type(function).__name__} {function.fn.__module__}.{function.fn.__qualname__}",
-            f"{code.co_filename} {indent_of(function)} {getattr(function, 'noinline', None)}",
+            f"{code.co_filename} {indent_of(function)} {function.noinline}",
             function.src,
         ]
         self._add_all("defaults", [function.fn.__defaults__, function.fn.__kwdefaults__])
