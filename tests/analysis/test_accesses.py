@@ -119,7 +119,8 @@ def test_an_address_from_a_table_stays_tied_to_its_own_tensor(tmp_path):
         def kernel(table, stranger):
             address = tl.load(table + tl.program_id(0))
             tl.load(address.to(tl.pointer_type(tl.float32)) + tl.arange(0, 8))  # safe 16/16
-            tl.load((address + 32).to(tl.pointer_type(tl.float32)), tl.program_id(0) == 0)  # out-of-bounds
+            in_the_next = (address + 32).to(tl.pointer_type(tl.float32))
+            tl.load(in_the_next, tl.program_id(0) == 0)  # out-of-bounds
             tl.load(tl.load(stranger).to(tl.pointer_type(tl.float32)))  # unknown
         first, second = torch.empty(16).split(8)
         kernel[(2,)](torch.tensor([first.data_ptr(), second.data_ptr()]), torch.tensor([4096]))
@@ -149,14 +150,62 @@ def test_nested_accesses_are_told_apart(tmp_path):
     report = check(
         tmp_path,
         """
-        @triton.jit
-        def kernel(x, index):
-            tl.load(x + tl.load(index)); tl.load(tl.load(index) - 9 + x)
-            tl.store(x, tl.load(x + 4))
-            tl.load(x + 4, tl.load(index) > 0)
-        kernel[(1,)](torch.empty(4), torch.tensor([9]))
+        class Indented:
+            @triton.jit
+            def kernel(x, index):
+                tl.load(x + tl.load(index)); tl.load(tl.load(index) - 9 + x)
+                tl.store(x, tl.load(x + 4))
+                tl.load(x + 4, tl.load(index) > 0)
+        Indented.kernel[(1,)](torch.empty(4), torch.tensor([9]))
         """,
     )
     faulty = [(site.span.line, site.span.column) for site in report.sites if site.verdict != "safe"]
-    assert faulty == [(7, 5), (8, 17), (9, 5)]
+    assert faulty == [(8, 9), (9, 21), (10, 9)]
     assert len(report.sites) == 8
+
+
+def test_a_raw_address_as_an_argument(tmp_path):
+    check_marks(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(typed: tl.pointer_type(tl.float32), number):
+            i = tl.arange(0, 8)
+            tl.store(typed + i, 1.0)  # safe 8/8
+            tl.store(typed + i + 1, 1.0)  # out-of-bounds 8/8
+            tl.store(number.to(tl.pointer_type(tl.float32)) + i, 1.0)  # safe 8/8
+        x = torch.empty(8)
+        kernel[(1,)](x.data_ptr(), x.data_ptr())
+        """,
+    )
+
+
+def test_gluon_kernels(tmp_path):
+    report = check_marks(
+        tmp_path,
+        """
+        from triton.experimental import gluon
+        from triton.experimental.gluon import language as gl
+        from triton.experimental.gluon.language.nvidia.ampere import async_copy
+        from triton.experimental.gluon.language.nvidia.hopper import tma
+        from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
+        copy_in = getattr(async_copy, "async_load", None) or async_copy.async_copy_global_to_shared
+        copy_out = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
+        @gluon.jit
+        def kernel(x, described, n):
+            both: gl.constexpr = gl.BlockedLayout([1, 4], [4, 8], [4, 1], [1, 0])
+            r = gl.arange(0, 16, gl.SliceLayout(1, both))[:, None]
+            c = gl.arange(0, 32, gl.SliceLayout(0, both))[None, :]
+            tile = gl.load(x + r * 32 + c, mask=r < n)  # safe 320/512
+            gl.store(x + r * 32 + c, tile + gl.sum(tile, 1)[:, None])  # out-of-bounds 512/512
+            shared = gl.allocate_shared_memory(gl.float32, [16, 32], described.layout)
+            copy_in(shared, x + r * 32 + c, r < n)  # safe 320/512
+            gl.load(x + shared.load(both).to(gl.int32))  # unknown
+            copy_out(described, [0, 0], shared)  # unknown
+        x = torch.empty(10, 32, device="cuda")
+        layout = gl.NVMMASharedLayout.get_default_for([16, 32], gl.float32)
+        kernel[(1,)](x, TensorDescriptor.from_tensor(x, [16, 32], layout), 10)
+        """,
+    )
+    assert "async_tma_copy" in report.sites[-1].reason
+    assert len(report.sites) == 5

@@ -105,7 +105,7 @@ def _sites_without_launch(run: Run) -> Iterator[Site]:
         else:
             reason = f"not checked: {_why_unchecked(run, function)}"
         for access in function.accesses:
-            if access.span not in run.tallies:
+            if access.span not in run.tallies and (access.certain or function not in run.reached):
                 yield Site(access.span, function.name, access.op, "unreached", reason)
 
 

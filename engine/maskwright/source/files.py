@@ -72,7 +72,7 @@ class Files:
     def _find_access(self, position: Position, op: AccessOp) -> Span:
         outline = self.outline(position.path)
         function = outline and outline.adopt(position.line)
-        if not function:
+        if not outline or not function:
             return self.line_span(position)
         on_line = [
             access
@@ -80,9 +80,12 @@ class Files:
             if access.op == op and access.span.line <= position.line <= access.span.end_line
         ]
         around = [access for access in on_line if _is_inside(position, access.node)]
-        if around:
-            return around[-1].span
-        return on_line[0].span if on_line else self.line_span(position)
+        if around or on_line:
+            return (around[-1] if around else on_line[0]).span
+        # An access under a name that the outline does not know, as Gluon has many.
+        calls = (node for node in ast.walk(function.node) if isinstance(node, ast.Call))
+        holding = [call for call in calls if _is_inside(position, call)]
+        return outline.source.span(holding[-1]) if holding else self.line_span(position)
 
 
 def _is_inside(position: Position, node: ast.expr | ast.stmt) -> bool:

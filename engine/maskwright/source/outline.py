@@ -27,6 +27,7 @@ class AccessCall:
     node: ast.Call
     span: Span
     op: AccessOp
+    certain: bool  # a method such as `.load` may instead be the user's own, or on shared memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,13 +114,17 @@ class Outline:
         in_triton = module.startswith("triton") and module.endswith("language")
         return in_triton and (name in _OPS or name in _ATOMICS or name == "program_id")
 
+    def _is_tritons(self, call: ast.Call) -> bool:
+        parts = self.qualified(call.func).split(".")
+        return parts[0] == "triton" or parts[-2:-1] == ["tl"]
+
     def _describe(self, node: ast.FunctionDef) -> JitFunction:
         line = self.source.line(node.lineno)
         start = self.source.column(node.lineno, node.col_offset) - 1
         column = max(line.find(node.name, start + len("def")), start) + 1
         span = Span(self.source.path, node.lineno, column, node.lineno, column + len(node.name))
         accesses = [
-            AccessCall(call, self.source.span(call), op)
+            AccessCall(call, self.source.span(call), op, self._is_tritons(call))
             for call in _own_calls(node)
             if (op := self._access_op(call))
         ]
