@@ -1,0 +1,93 @@
+"""How the time of analysis grows with the lanes, and how much memory it takes."""
+
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.analysis_times import job_for
+from maskwright import analysis, capture
+from maskwright.launch import CompileFailure, KernelId, Launch, Place
+from maskwright.memo import Memo
+
+_SCRIPT = """\
+import torch
+import triton
+import triton.language as tl
+
+@triton.jit
+def kernel(x, rows, n, width):
+    row, lanes = tl.program_id(0), tl.arange(0, 1024)
+    i = row * 1024 + lanes
+    tl.load(x + {offset}, mask=i < n)
+
+programs = {programs}
+rows = torch.arange(programs).flip(0)
+kernel[(programs,)](torch.empty(programs * 1024 + 1001), rows, programs * 1024 - 7, 1001)
+"""
+OFFSETS = {
+    "linear": "i",
+    "loaded rows": "tl.load(rows + row) * 1024 + lanes",
+    "ragged division": "i // width * width + (width - 1 - i % width)",
+    "hashed": "tl.abs((i ^ (i >> 3)) * 7 % n)",
+}
+PROGRAMS = (2_000, 20_000, 200_000)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mb: float
+    verdicts: set[str]
+
+
+def by_size() -> Iterator[tuple[str, list[Cost]]]:
+    for name, offset in OFFSETS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            script, costs = Path(folder, "script.py"), []
+            for programs in PROGRAMS:
+                script.write_text(_SCRIPT.format(offset=offset, programs=programs))
+                costs.append(cost_of(script))
+        yield name, costs
+
+
+def cost_of(script: Path) -> Cost:
+    """Of the script's last launch, without lowering. NumPy reports its arrays to tracemalloc."""
+    costs, job = [], job_for(script)
+
+    def measure(launch: Launch) -> None:
+        def once() -> float:
+            started = time.perf_counter()
+            facts = analysis.analyse(launch, job.settings.analysis_budget_s)
+            verdicts.update(access.verdict for access in facts.accesses)
+            return time.perf_counter() - started
+
+        verdicts: set[str] = set()
+        seconds = min(once() for _ in range(3))
+        shown = set(verdicts)
+        tracemalloc.start()
+        once()
+        costs.append(Cost(seconds, tracemalloc.get_traced_memory()[1] / 1e6, shown))
+        tracemalloc.stop()
+
+    with capture.capturing(_Listener(measure), job, Memo()) as session:
+        session.load(job.path, as_main=True)
+    return costs[-1]
+
+
+class _Listener:
+    def __init__(self, handle: Callable[[Launch], None]) -> None:
+        self._handle = handle
+
+    def wants(self, kernel: KernelId) -> bool:
+        return True
+
+    def launched(self, launch: Launch) -> None:
+        self._handle(launch)
+
+    def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
+        raise failure
+
+    def blocked(self, what: str, place: Place | None) -> None:
+        raise RuntimeError(what)
