@@ -36,9 +36,9 @@ def check_file(job: Job, memo: Memo, publish: Callable[[Report], None]) -> Repor
         if job.fixes:
             fixes.propose(run)
             publisher.changed(bool(run.fixes))
-        launches = len(run.checked)
+        launches = list(run.checked)
         sources.gather_later(run, session)
-        if job.fixes and len(run.checked) > launches:
+        if job.fixes and run.checked != launches:
             fixes.propose(run)  # a fix must hold on every known launch
         if job.advice:
             checks.advise(run, session)

@@ -80,8 +80,11 @@ class Run:
 
     def blocked(self, what: str, place: Place | None) -> None:
         if not self._batch.hold:
-            here = place and place.path == self.job.path
-            self.report("blocked", "warning", what, place if here else None)
+            self.report("blocked", "warning", what, self._in_file(place))
+
+    def shortened(self, message: str, place: Place | None) -> None:
+        if not self._batch.hold:
+            self.report("loop-shortened", "info", message, self._in_file(place))
 
     # For the sources of launches.
 
@@ -132,6 +135,22 @@ class Run:
             tally.visits.append(Visit(checked, index, access))
         self.on_change(urgent)
         return checked
+
+    def forget(self, launches: set[Checked]) -> None:
+        """Take launches back, as when real ones replace guesses."""
+        self.checked = [checked for checked in self.checked if checked not in launches]
+        self._kept = {key: kept for key, kept in self._kept.items() if kept not in launches}
+        self.reached = {
+            function: left
+            for function, earlier in self.reached.items()
+            if (left := [checked for checked in earlier if checked not in launches])
+        }
+        self.tallies = {
+            span: replace(tally, visits=visits)
+            for span, tally in self.tallies.items()
+            if (visits := [visit for visit in tally.visits if visit.checked not in launches])
+        }
+        self.on_change(False)
 
     def keep_refusal(self, kernel: KernelId, failure: CompileFailure, config: str = "") -> None:
         message = failure.message + (f"\nconfig: {config}" if config else "")
@@ -190,6 +209,9 @@ class Run:
     def position(self, launch: Launch, label: str) -> Position:
         place = launch.kernel.place
         return positions(launch.ir).get(label) or Position(place.path, place.line, 0)
+
+    def _in_file(self, place: Place | None) -> Place | None:
+        return place if place and place.path == self.job.path else None
 
     def _functions_in(self, launch: Launch) -> Iterable[JitFunction]:
         place = launch.kernel.place
