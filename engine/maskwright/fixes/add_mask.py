@@ -2,10 +2,8 @@
 
 import ast
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cache
 
-from maskwright.analysis.tables import TooBig
 from maskwright.fixes import calls, candidates, filler
 from maskwright.fixes.address import Address
 from maskwright.fixes.choice import Choice, Chooser
@@ -86,10 +84,8 @@ def _prove(site: Site, conditions: tuple[Condition, ...], trial: Trial) -> Fix |
             own = Trial(accesses.values(), conditions, site.clock)
             if not accesses or len(own.usable) < len(conditions):
                 return None
-        with suppress(TooBig):
-            if own.is_harmless(conditions):
-                continue
-        return None
+        if not own.is_harmless(*conditions):
+            return None
     return written
 
 

@@ -78,12 +78,15 @@ class Address:
         if not limit or not step or not size:
             return False
         stride = abs(self.algebra.weight(*step))
-        rest = self.algebra.varying(self._rest(limit.index, step))
-        outer = [w for t, f in rest.items() if (w := abs(self.algebra.weight(t, f))) >= stride]
-        if not outer or min(outer) < stride * size:
-            return False
-        is_axis = (stride, size) in zip(view.strides, view.shape, strict=True)
-        return min(outer) == stride * size or (is_axis and min(outer) in view.strides)
+        rest = self._rest(limit.index, step)
+        weights = (abs(self.algebra.weight(*term)) for term in self.algebra.varying(rest).items())
+        pitch = min((weight for weight in weights if weight >= stride), default=0)
+        ahead = rest.get(step.monomial, 0) // step.factor  # as in `t + 1 < n`
+        for extent in {size, size + ahead}:
+            is_axis = (stride, extent) in zip(view.strides, view.shape, strict=True)
+            if pitch == stride * extent or (is_axis and stride * extent < pitch in view.strides):
+                return pitch > 0
+        return False
 
     def is_pitch(self, limit: Limit) -> bool:
         """Whether the address itself multiplies an outer index by a limit's bound."""

@@ -33,6 +33,7 @@ class Atom(NamedTuple):
     op: str  # a node's, or "lane", or "iteration"
     motion: Motion
     value: int | None = None  # of a parameter, in this launch
+    within: frozenset[str] = frozenset()  # the ops of the moving atoms that it is computed from
 
 
 class Step(NamedTuple):
@@ -112,7 +113,10 @@ class Algebra:
             return times(*args)
         motion = max((self.motion(term) for arg in args for term in arg), default=Motion.FIXED)
         key = (node.op, node.attr, *(frozenset(arg.items()) for arg in args))
-        return self._atom(key, Atom(node.op, motion))
+        inner = [self.atoms[atom] for arg in args for term in arg for atom in term]
+        moving = (atom for atom in inner if atom.motion == Motion.MOVING)
+        within = frozenset(op for atom in moving for op in (atom.op, *atom.within))
+        return self._atom(key, Atom(node.op, motion, within=within))
 
     def _carried(self, carry: Carry, axes: Axes) -> Polynomial:
         own = self._atom((carry, axes), Atom("carried", Motion.MOVING))

@@ -102,8 +102,8 @@ def _is_index(address: Address, value: Polynomial) -> bool:
     varying = algebra.varying(value)
     # One tile axis with its stride left off: a bound on a sum of several would miss a row's end.
     is_bare = not lanes or any(term == (*lanes,) and value[term] > 0 for term in value)
-    moving = {(a,): 1 for term in varying for a in term if algebra.motion((a,)) == Motion.MOVING}
-    is_plain = algebra.ops(moving) <= _PLAIN
+    atoms = (algebra.atoms[atom] for term in varying for atom in term)
+    is_plain = all({a.op, *a.within} <= _PLAIN for a in atoms if a.motion == Motion.MOVING)
     return bool(varying and is_bare and is_plain and step_of(address.whole, value))
 
 

@@ -55,8 +55,7 @@ def assumed_contiguous(site: Site, wholly: bool) -> str:
     dense = replace(view, strides=strides, buffer=buffer)
     arguments = tuple(dense if each is view else each for each in launch.arguments)
     after = _facts(site, replace(launch, arguments=arguments))
-    end = max((each.high + after.width for each in after.touched), default=0)
-    if not is_clean(after) or (wholly and end != size):
+    if not is_clean(after) or (wholly and _end(after) != size):
         return ""
     return (
         f"the offsets fit a contiguous `{view.name}`: pass its strides to the kernel, "
@@ -69,9 +68,10 @@ def wrong_stride(site: Site) -> str:
     given = _scalars(launch, access_of(site.example).pointer)
     strides = {at: each for at, each in given.items() if "stride" in each.name.lower()}
     for (a, first), (b, second) in islice(combinations(strides.items(), 2), _GUESSES):
-        if {first.value, second.value} <= set(view.strides) and first.value != second.value:
-            if _is_cured(site, _with(launch, {a: int(second.value), b: int(first.value)})):
-                return f"`{first.name}` and `{second.name}` seem to be swapped in the launch"
+        are_strides = len({first.value, second.value} & set(view.strides)) == 2
+        swapped = _with(launch, {a: int(second.value), b: int(first.value)})
+        if are_strides and _is_cured(site, swapped):
+            return f"`{first.name}` and `{second.name}` seem to be swapped in the launch"
     guesses = (
         (at, stride)
         for at, each in (strides or given).items()
@@ -98,7 +98,8 @@ def wrong_size(site: Site) -> str:
     sizes = sorted({*view.shape, prod(view.shape)}, reverse=True)
     guesses = ((at, n) for at, each in given.items() for n in sizes if n < each.value not in sizes)
     for at, size in islice(guesses, _GUESSES):
-        if _is_cured(site, _with(launch, {at: size})):
+        after = _facts(site, _with(launch, {at: size}))
+        if after.verdict == "safe" and _end(after) == footprint_of(view).span:
             return (
                 f"`{given[at].name}` is {given[at].value:,}, but `{view.name}` has only {size:,} "
                 "there: pass the tensor's own size"
@@ -146,6 +147,10 @@ def _with(launch: Launch, values: dict[int, int]) -> Launch:
 def _facts(site: Site, launch: Launch) -> AccessFacts:
     site.clock.left()
     return facts_for(site.run, launch).accesses[site.example.index]
+
+
+def _end(access: AccessFacts) -> int:
+    return max((each.high + access.width for each in access.touched), default=0)
 
 
 def _is_cured(site: Site, launch: Launch) -> bool:

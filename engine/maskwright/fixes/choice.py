@@ -1,11 +1,11 @@
 """Picks the conditions that together keep a site in bounds, the author's own first."""
 
+import ast
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
-from maskwright.analysis.tables import TooBig
 from maskwright.fixes.condition import Condition
 from maskwright.fixes.evidence import Evidence
 from maskwright.fixes.trial import Trial
@@ -23,91 +23,102 @@ class Chooser:
     def __init__(self, trial: Trial, evidence: Evidence) -> None:
         self._trial, self._evidence = trial, evidence
         self._weight, self._is_authors = cache(evidence.weight), cache(evidence.is_authors)
-        self._helpful = list(self._that_help())
+        self._pool = [each for each in trial.usable if trial.faults(each) < trial.faults()]
 
     def choices(self) -> Iterator[Choice]:
         """The best first; each later one does without what the one before was least sure of."""
-        pool = list(self._helpful)
         for _ in range(_ATTEMPTS):
-            needed = self._cover(pool)
+            needed = self._cover()
             if not needed:
                 return
-            ties = tuple((each, rival) for each in needed for rival in self._rivals(each, pool))
-            for conditions in dict.fromkeys(
-                [self._in_order([*needed, *self._for_other_sizes(needed)]), self._in_order(needed)]
-            ):
-                yield Choice(conditions, ties)
-            pool.remove(min(needed, key=self._weight))
+            ties = tuple((each, rival) for each in needed for rival in self._rivals(each))
+            if spare := list(self._for_other_sizes(needed)):
+                yield Choice(self._in_order([*needed, *spare]), ties)
+            yield Choice(self._in_order(needed), ties)
+            self._pool.remove(min(needed, key=self._weight))
 
-    def _that_help(self) -> Iterator[Condition]:
-        trial = self._trial
-        faults = trial.faults([])
-        for each in trial.usable:
-            with suppress(TooBig):
-                if trial.faults([each]) < faults and trial.is_harmless([each]):
-                    if each.is_stated or "iteration" not in self._evidence.leaves_out(each):
-                        yield each
-
-    def _cover(self, pool: list[Condition]) -> list[Condition]:
+    def _cover(self) -> list[Condition]:
         trial = self._trial
         chosen: list[Condition] = []
-        while faults := trial.faults(chosen):
-            left = {each: trial.faults([*chosen, each]) for each in pool}
-            useful = [c for c in pool if left[c] < faults and trial.is_harmless([*chosen, c])]
-            if not useful:
+        while trial.faults(*chosen):
+            best = self._next(chosen)
+            if not best:
                 return []
-            chosen.append(
-                min(
-                    useful,
-                    key=lambda c: (
-                        not self._is_authors(c),
-                        self._is_flat(c),
-                        left[c],
-                        -self._weight(c),
-                        _clumsiness(c),
-                    ),
-                )
-            )
+            chosen.append(best)
         for each in chosen[::-1]:
             rest = [other for other in chosen if other is not each]
-            if trial.active(rest) == trial.active(chosen):
+            if trial.active(*rest) == trial.active(*chosen):
                 chosen = rest
         return chosen
 
-    def _is_flat(self, condition: Condition) -> bool:
-        """Whether it bounds the end of the tensor, where another bounds the end of each row."""
-        return bool(condition.shift) and any(
-            other.subject == condition.subject
-            and not other.shift
-            and self._trial.active([other]) < self._trial.active([condition])
-            for other in self._helpful
+    def _next(self, chosen: list[Condition]) -> Condition | None:
+        trial = self._trial
+
+        def rank(each: Condition) -> tuple[bool, int]:
+            return not self._is_authors(each), trial.faults(*chosen, each)
+
+        useful = [
+            each for each in self._pool if trial.faults(*chosen, each) < trial.faults(*chosen)
+        ]
+        for _, equals in groupby(sorted(useful, key=rank), rank):
+            fit = [each for each in equals if self._fits(each) and trial.is_harmless(*chosen, each)]
+            if len(fit) > 1:
+                fit.sort(key=lambda each: (-self._weight(each), _clumsiness(each)))
+            if fit:
+                return fit[0]
+        return None
+
+    def _fits(self, condition: Condition) -> bool:
+        if not self._trial.is_harmless(condition):
+            return False
+        if self._is_authors(condition):
+            return True
+        return "iteration" not in self._evidence.leaves_out(condition) and not self._is_flat(
+            condition
         )
 
-    def _rivals(self, meant: Condition, pool: list[Condition]) -> Iterator[Condition]:
+    def _is_flat(self, condition: Condition) -> bool:
+        """Whether it bounds the end of the tensor, where another bounds the end of each row."""
+        trial, axes = self._trial, self._evidence.axes
+        return any(
+            trial.active(other, condition) == trial.active(other) < trial.active(condition)
+            and axes(other) == axes(condition)
+            and self._evidence.is_part_of(other, condition)
+            and trial.is_harmless(other)
+            for other in self._pool
+        )
+
+    def _rivals(self, meant: Condition) -> Iterator[Condition]:
         active = self._trial.active
-        for each in pool:
-            same_lanes = active([each]) == active([meant]) == active([each, meant])
-            if each is not meant and same_lanes and self._weight(each) >= self._weight(meant):
-                if not self._evidence.are_alike(meant, each):
-                    yield each
+        for each in self._pool:
+            if (
+                each is not meant
+                and self._is_authors(each) == self._is_authors(meant)
+                and active(each) == active(meant) == active(each, meant)
+                and self._weight(each) >= self._weight(meant)
+                and not self._evidence.are_alike(meant, each)
+            ):
+                yield each
 
     def _for_other_sizes(self, needed: list[Condition]) -> Iterator[Condition]:
         """The author's masks for the remaining axes, which this launch happens to fill."""
         evidence, trial = self._evidence, self._trial
         guarded = evidence.masked_axes.union(*map(evidence.axes, needed))
-        own = [each for each in trial.usable if each.is_stated and self._is_authors(each)]
-        for each in sorted(own, key=lambda c: (-self._weight(c), _clumsiness(c))):
-            axes = evidence.axes(each)
-            if axes and axes.isdisjoint(guarded) and not evidence.leaves_out(each):
-                if trial.is_harmless([*needed, each]):
-                    guarded |= axes
-                    yield each
+        own = [
+            each
+            for each in trial.usable
+            if self._is_authors(each) and evidence.axes(each) and evidence.bounds_axis(each)
+            if evidence.axes(each).isdisjoint(guarded)
+        ]
+        for each in sorted(own, key=lambda each: (-self._weight(each), _clumsiness(each))):
+            if evidence.axes(each).isdisjoint(guarded) and trial.is_harmless(*needed, each):
+                guarded |= evidence.axes(each)
+                yield each
 
     def _in_order(self, conditions: list[Condition]) -> tuple[Condition, ...]:
-        return tuple(
-            sorted(conditions, key=lambda c: (sorted(self._evidence.axes(c)), bool(c.factors)))
-        )
+        axes = self._evidence.axes
+        return tuple(sorted(conditions, key=lambda each: (sorted(axes(each)), bool(each.factors))))
 
 
 def _clumsiness(condition: Condition) -> tuple[bool, int]:
-    return not condition.subject.text.isidentifier(), len("".join(condition.probes))
+    return not condition.subject.text.isidentifier(), len(ast.unparse(condition.spelled()))

@@ -21,8 +21,8 @@ class Placed(NamedTuple):
     def spelled(self) -> ast.expr:
         if len(self.axes) in (0, self.rank):
             return parse(self.text)
-        slices = (":" if axis in self.axes else "None" for axis in range(self.rank))
-        return parse(f"({self.text})[{', '.join(slices)}]")
+        slices = ", ".join(":" if axis in self.axes else "None" for axis in range(self.rank))
+        return parse(f"({self.text})[{slices}]")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Z3 proofs about masks that hold at all sizes: every scalar argument and the grid are free."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import z3
@@ -10,7 +10,7 @@ from maskwright.fixes.algebra import Axes
 from maskwright.fixes.probe import Probed
 from maskwright.ir.nodes import Access, Kernel, Node, reachable
 
-_TIMEOUT_MS = 150
+_EFFORT = 400_000  # in Z3's own steps, so that a busy machine gives the same answers
 
 
 class AllSizes:
@@ -32,15 +32,15 @@ class AllSizes:
         """Whether a load's lanes that fail a condition are all thrown away further down."""
         if self._access.kind != "load":
             return False
-        fails = z3.Not(self._term(condition))
+        needs = _inputs([condition])
         pending = [(self._access.node, tuple[int | None, ...](range(len(self._lane))), False)]
         seen, is_filtered = set(pending), False
         for node, axes, is_carried in pending:
             if node in self._controls:
                 return False
             for user in self._users.get(node, ()):
-                gate = self._gate(node, user, axes, is_carried)
-                if gate is not None and self._is_impossible(gate, fails):
+                gate = self._gate(node, user, axes, needs, is_carried)
+                if gate is not None and self._is_impossible(gate, z3.Not(self._term(condition))):
                     is_filtered = True
                 elif user.op in ("store", "atomic", "assert"):
                     return False
@@ -59,13 +59,16 @@ class AllSizes:
     def _controls(self) -> set[Node]:
         return {node for loop in self._kernel.loops for node in loop.controls}
 
-    def _gate(self, node: Node, user: Node, axes: Axes, is_carried: bool) -> Term | None:
-        """What must hold for a user to take the value."""
+    def _gate(
+        self, node: Node, user: Node, axes: Axes, needs: set[Node], is_carried: bool
+    ) -> Term | None:
+        """What must hold for a user to take the value, if that speaks of some inputs."""
         gates = list(_gates(node, user))
+        inputs = _inputs(gate for gate, _ in gates)
+        if not gates or not needs <= inputs:
+            return None
         # Once carried, the value is from another iteration than the one that a gate speaks of.
-        if not gates or (
-            is_carried and any(n.op in ("index", "carried") for n in reachable(g for g, _ in gates))
-        ):
+        if is_carried and any(each.op in ("index", "carried") for each in inputs):
             return None
         lane = self._lane_at(_axes_in(user, node, axes))
         return z3.And([self._symbolic.term(gate, lane) == holds for gate, holds in gates])
@@ -79,8 +82,8 @@ class AllSizes:
     def _is_impossible(self, *conditions: Term) -> bool:
         if z3.is_false(z3.simplify(z3.And(conditions))):
             return True
-        solver = z3.SolverFor("QF_UFBV")
-        solver.set(timeout=_TIMEOUT_MS)
+        solver = z3.SimpleSolver()
+        solver.set(rlimit=_EFFORT)
         solver.add(*conditions, *self._symbolic.facts)
         return bool(solver.check() == z3.unsat)
 
@@ -94,6 +97,10 @@ def users_in(kernel: Kernel) -> dict[Node, list[Node]]:
         for arg in dict.fromkeys(node.args):
             users.setdefault(arg, []).append(node)
     return users
+
+
+def _inputs(values: Iterable[Node]) -> set[Node]:
+    return {node for node in reachable(values) if node.op in ("param", "index", "carried", "load")}
 
 
 def _gates(node: Node, user: Node) -> Iterator[tuple[Node, bool]]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from maskwright.fixes.address import Address
+from maskwright.fixes.address import Address, Limit
+from maskwright.fixes.algebra import step_of
 from maskwright.fixes.condition import Condition
 from maskwright.fixes.demand import AllSizes
 from maskwright.fixes.host import HostCall
@@ -16,23 +17,7 @@ from maskwright.launch import View
 
 # What the kernel itself does counts for more than how it is called, and names count least.
 _PROOF, _KERNEL, _HOST, _NAME = 8, 8, 4, 2
-_FILLER_WORDS = {
-    "block",
-    "size",
-    "offs",
-    "offset",
-    "offsets",
-    "idx",
-    "num",
-    "pid",
-    "id",
-    "dim",
-    "len",
-    "tl",
-    "i",
-    "o",
-    "off",
-}
+_COMMON_WORD = re.compile("block|size|off(s|sets?)?|idx?|num|pid|dim|len|tl|i|o")
 
 
 class Evidence:
@@ -50,13 +35,28 @@ class Evidence:
 
     def is_authors(self, condition: Condition) -> bool:
         """Whether the author wrote it for these very indices, and for nothing else."""
+        if not condition.is_stated:
+            return False
         node = self.node(condition)
         own = all(map(self._address.is_about, self._address.limits(node)))
-        return condition.is_stated and own and self._address.shares_lanes(node)
+        return own and self._address.shares_lanes(node)
 
     def leaves_out(self, condition: Condition) -> set[str]:
         limits = filter(None, self._address.limits(self.node(condition)))
         return {op for limit in limits for op in self._address.leaves_out(limit.index)}
+
+    def bounds_axis(self, condition: Condition) -> bool:
+        """Whether it is about whole indices that the address grows with."""
+        limits = self._address.limits(self.node(condition))
+        is_linear = all(limit and step_of(self._address.whole, limit.index) for limit in limits)
+        return is_linear and not self.leaves_out(condition)
+
+    def is_part_of(self, inner: Condition, outer: Condition) -> bool:
+        """Whether one bounds an index, and the other that index with more added."""
+        match [self._address.limits(self.node(each)) for each in (inner, outer)]:
+            case [[Limit() as part], [Limit() as whole]]:
+                return part.index.items() < whole.index.items() and not self.leaves_out(inner)
+        return False
 
     def weight(self, condition: Condition) -> int:
         address, node = self._address, self.node(condition)
@@ -125,6 +125,8 @@ def _words_in(names: Iterable[str]) -> set[str]:
         words = re.findall(r"[a-z]+", re.sub(r"^B(?=[A-Z]$)", "", name).lower())
         counts = len(words) > 1 and words[0] == "n"
         found |= {
-            word.removesuffix("s") or word for word in words[counts:] if word not in _FILLER_WORDS
+            word.removesuffix("s") or word
+            for word in words[counts:]
+            if not _COMMON_WORD.fullmatch(word)
         }
     return found

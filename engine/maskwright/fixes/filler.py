@@ -92,7 +92,9 @@ class _Uses:
             if need in _OPPOSITES:
                 if not node.type.is_int or op in _MAXIMA | _MINIMA:  # an extreme integer wraps
                     yield _OPPOSITES[need] if negates else need
-            elif (_IDENTITIES.get(op) == need and any(o.op == "carried" for o in others)) or (is_product and need == "zero"):
+            elif (_IDENTITIES.get(op) == need and any(o.op == "carried" for o in others)) or (
+                is_product and need == "zero"
+            ):
                 yield need
 
 
@@ -100,13 +102,9 @@ def _identity(combiner: Combiner) -> Filler | None:
     if len(combiner.results) == 1:
         return _IDENTITIES.get(combiner.results[0].op)
     # An arg-max or arg-min, which compares the values and selects.
-    tests = {
-        step.attr[1:]
-        for step in combiner.body
-        if isinstance(step, Node)
-        and step.op in ("cmpf", "cmpi")
-        and step.args[0] is combiner.parameters[0]
-    }
+    steps = (step for step in combiner.body if isinstance(step, Node))
+    on_values = (step for step in steps if combiner.parameters[0] in step.args)
+    tests = {step.attr[1:] for step in on_values if step.op in ("cmpf", "cmpi")}
     return "lowest" if "gt" in tests else "highest" if "lt" in tests else None
 
 

@@ -1,4 +1,4 @@
-"""The lanes of an access in one launch, and whether a narrower mask would lose any of their work."""
+"""The lanes of an access in one launch, and whether a narrower mask would lose their work."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -81,31 +81,35 @@ def lanes_of(
 
 
 def loses_work(runs: Narrowed) -> bool:
-    """Whether some element that was touched in bounds is no longer touched. Raises TooBig.
+    """Whether some element that was touched in bounds may be touched no longer.
 
     A lane that runs over the end of a row lands on an element that has a lane of its own, so
     nothing is lost with it.
     """
-    for view in {lanes.view for lanes, _ in runs}:
-        own = [(lanes, keep) for lanes, keep in runs if lanes.view == view]
-        ends = [
-            found
-            for lanes, keep in own
-            for dropped in _dropped(lanes.inside, keep)
-            if (found := survey(dropped, lanes.event.sizes, lanes.offset)).points
-        ]
-        if not ends:
-            continue
-        for address in (min(end.low for end in ends), max(end.high for end in ends)):
-            if not any(
-                _touches(ln.inside & keep, ln.offset, ln.event.sizes, address) for ln, keep in own
-            ):
-                return True
-        if sum(prod(_sizes(*run).values()) for run in own) <= LARGEST:
-            before = np.concatenate([_addresses(lanes, TRUE) for lanes, _ in own])
-            if not np.isin(before, np.concatenate([_addresses(*run) for run in own])).all():
-                return True
-    return False
+    views = {lanes.view for lanes, _ in runs}
+    try:
+        return any(_loses_element([run for run in runs if run[0].view == view]) for view in views)
+    except TooBig:
+        return True
+
+
+def _loses_element(runs: Narrowed) -> bool:
+    surveys = (
+        survey(dropped, lanes.event.sizes, lanes.offset)
+        for lanes, keep in runs
+        for dropped in _dropped(lanes.inside, keep)
+    )
+    ends = [each for each in surveys if each.points]
+    if not ends:
+        return False
+    for address in (min(end.low for end in ends), max(end.high for end in ends)):
+        kept = ((lanes.inside & keep, lanes.offset, lanes.event.sizes) for lanes, keep in runs)
+        if not any(_touches(*each, address) for each in kept):
+            return True
+    if sum(prod(_sizes(*run).values()) for run in runs) > LARGEST:
+        return False
+    before = np.concatenate([_addresses(lanes, TRUE) for lanes, _ in runs])
+    return not np.isin(before, np.concatenate([_addresses(*run) for run in runs])).all()
 
 
 def _split(launch: Launch, event: Event) -> Iterator[Lanes]:

@@ -8,7 +8,7 @@ _PURE_CALLS = {"arange", "program_id", "num_programs", "cdiv", "to", "cast", "mi
 
 
 class Scope:
-    def __init__(self, function: ast.FunctionDef, place: ast.AST) -> None:
+    def __init__(self, function: ast.FunctionDef, place: ast.expr | ast.stmt) -> None:
         self.function = function
         self.parameters = [n.arg for n in ast.walk(function.args) if isinstance(n, ast.arg)]
         self.enclosing: list[ast.stmt] = []  # outermost first; the last is the place's statement
@@ -51,21 +51,7 @@ class Scope:
 
     def definitions(self, name: str) -> list[ast.expr]:
         """The expressions that may give a name its value here, the last to run first."""
-        found = []
-        later = [s for loop in self.loops[:1] for s in ast.walk(loop) if isinstance(s, ast.stmt)]
-        for statement in (*later, *reversed(self._earlier)):
-            found += [value for bound, value in _assignments(statement) if bound == name]
-            replaces = isinstance(statement, ast.Assign | ast.AnnAssign) and name in _stored(
-                statement
-            )
-            if (
-                replaces
-                and statement in self._earlier
-                and found
-                and name not in names_in(found[-1])
-            ):
-                break
-        return list(dict.fromkeys(found))
+        return self._definitions.get(name, [])
 
     def sources(self, expression: ast.expr) -> list[ast.expr]:
         """An expression, then the definitions of the names in it, and so on."""
@@ -90,6 +76,16 @@ class Scope:
     def written_out(self, expression: ast.expr) -> ast.expr:
         """With names that are only assigned further down replaced by what they get there."""
         return _Inliner(self._to_come).visit(parse(ast.unparse(expression)))  # type: ignore[no-any-return]
+
+    @cached_property
+    def _definitions(self) -> dict[str, list[ast.expr]]:
+        found: dict[str, list[ast.expr]] = {}
+        for statement in (*self._earlier, *self.loops[:1]):
+            for name, value in _assignments(statement):
+                replaces = isinstance(statement, ast.Assign) and name not in names_in(value)
+                kept = [] if replaces else found.get(name, [])
+                found[name] = kept if value in kept else [value, *kept]
+        return found
 
     @cached_property
     def _out_of_reach(self) -> set[str]:
@@ -127,7 +123,9 @@ def called_name(call: ast.Call) -> str:
     return function.attr if isinstance(function, ast.Attribute) else getattr(function, "id", "")
 
 
-def _contains(statement: ast.stmt, place: ast.AST) -> bool:
+def _contains(statement: ast.stmt, place: ast.expr | ast.stmt) -> bool:
+    if not statement.lineno <= place.lineno <= (statement.end_lineno or 0):
+        return False
     return any(node is place for node in ast.walk(statement))
 
 

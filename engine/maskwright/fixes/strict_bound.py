@@ -35,9 +35,9 @@ def _inclusive_tests(site: Site) -> Iterator[tuple[ast.Compare, Edit]]:
     branches = [each.test for each in scope.enclosing if isinstance(each, ast.If | ast.While)]
     sources = (source for root in (mask, *branches) if root for source in scope.sources(root))
     for node in dict.fromkeys(node for source in sources for node in ast.walk(source)):
-        if isinstance(node, ast.Compare) and (symbol := _INCLUSIVE.get(type(node.ops[0]))):
-            if span := _operator(site, node, symbol):
-                yield node, Edit(span, symbol[0])
+        symbol = _INCLUSIVE.get(type(node.ops[0])) if isinstance(node, ast.Compare) else None
+        if isinstance(node, ast.Compare) and symbol and (span := _operator(site, node, symbol)):
+            yield node, Edit(span, symbol[0])
 
 
 def _operator(site: Site, test: ast.Compare, symbol: str) -> Span | None:

@@ -5,6 +5,7 @@ from functools import cache, reduce
 from operator import and_
 
 from maskwright.analysis.masks import TRUE, Mask
+from maskwright.analysis.tables import TooBig
 from maskwright.analysis.values import as_bool, sure
 from maskwright.fixes.address import Address
 from maskwright.fixes.condition import Condition
@@ -16,8 +17,6 @@ from maskwright.ir.nodes import Node
 
 
 class Trial:
-    """Its methods raise TooBig."""
-
     def __init__(
         self, accesses: Iterable[Probed], conditions: Sequence[Condition], clock: Clock
     ) -> None:
@@ -26,6 +25,8 @@ class Trial:
         self._nodes: dict[Probed, dict[Condition, Node]] = {}
         self._address, self._all_sizes = cache(Address), cache(AllSizes)
         self._is_explained = cache(self._explain)
+        self.faults, self.active = cache(self._faults), cache(self._active)
+        self.is_harmless = cache(self._is_harmless)
         for probed in accesses:
             made = {each: nodes for each in conditions if (nodes := each.nodes(probed))}
             self._nodes[probed] = {each: nodes[-1] for each, nodes in made.items()}
@@ -34,16 +35,20 @@ class Trial:
         # A helper's other callers may pass what a condition cannot be applied to.
         self.usable = [c for c in conditions if all(c in each for each in self._nodes.values())]
 
-    def faults(self, conditions: Sequence[Condition]) -> int:
-        self._clock.left()
-        return sum(lanes.faults(keep) for lanes, keep in self._narrowed(conditions))
+    def _faults(self, *conditions: Condition) -> int:
+        """The lanes that are out of bounds all the same."""
+        try:
+            return sum(lanes.faults(keep) for lanes, keep in self._narrowed(conditions))
+        except TooBig:
+            if not conditions:
+                raise
+            return self.faults()
 
-    def active(self, conditions: Sequence[Condition]) -> int:
+    def _active(self, *conditions: Condition) -> int:
         return sum(lanes.count(lanes.active & keep) for lanes, keep in self._narrowed(conditions))
 
-    def is_harmless(self, conditions: Sequence[Condition]) -> bool:
+    def _is_harmless(self, *conditions: Condition) -> bool:
         """Whether every lane that the conditions turn off was out of bounds or of no use."""
-        self._clock.left()
         if not loses_work(self._narrowed(conditions)):
             return True
         explained = [each for each in conditions if self._is_explained(each)]
@@ -54,6 +59,7 @@ class Trial:
         return not loses_work([(lanes.within(first), keep) for (lanes, first), (_, keep) in pairs])
 
     def _narrowed(self, conditions: Sequence[Condition]) -> list[tuple[Lanes, Mask]]:
+        self._clock.left()
         return [
             (lanes, reduce(and_, (_kept(lanes, self._nodes[probed][c]) for c in conditions), TRUE))
             for probed, runs in self._runs.items()
@@ -64,13 +70,12 @@ class Trial:
         """Whether the kernel shows that the lanes outside a condition are of no use."""
         for probed, runs in self._runs.items():
             node, address = self._nodes[probed][condition], self._address(probed)
-            views = {
-                probed.launch.views[lanes.view] for lanes in runs if _kept(lanes, node) is not TRUE
-            }
+            narrowed = {lanes.view for lanes in runs if _kept(lanes, node) is not TRUE}
             is_edge = all(
-                address.ends_row(limit, view) or address.guards_same_tensor(limit)
+                address.ends_row(limit, probed.launch.views[view])
+                or address.guards_same_tensor(limit)
                 for limit in address.limits(node)
-                for view in views
+                for view in narrowed
             )
             if not is_edge and not self._all_sizes(probed).is_needless_without(node):
                 return False

@@ -36,7 +36,7 @@ class Vocabulary:
             name for name in sizes if name in self.in_address and name in self.names
         )
         self.strides_done = [f"{counter} * {tile}" for counter in counters for tile in tiles]
-        self.literals = ["1", *self._usable(_factors(scope.sources(pointer)))]
+        self.literals = ["1", *self._usable(_factors(body))]
 
     @property
     def everything(self) -> list[str]:
@@ -71,9 +71,9 @@ def _pieces(node: ast.expr) -> Iterator[ast.expr]:
         yield node
 
 
-def _factors(expressions: Iterable[ast.expr]) -> Iterator[ast.expr]:
-    """The numbers that an address multiplies by, such as the 2 of a tensor of pairs."""
-    for node in (node for each in expressions for node in ast.walk(each)):
+def _factors(nodes: Iterable[ast.AST]) -> Iterator[ast.expr]:
+    """The numbers that a kernel multiplies by, such as the 2 of a tensor of pairs."""
+    for node in nodes:
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
             for side in (node.left, node.right):
                 if isinstance(side, ast.Constant) and type(side.value) is int:
