@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from maskwright.analysis import execute
+from maskwright.analysis import analyse, execute
 from support.engine import check_marks, each_launch, write_script
 
 
@@ -71,6 +71,22 @@ def test_a_section_under_a_lock_is_proven_with_estimated_counts(tmp_path):
         kernel[(4,)](torch.zeros(2, dtype=torch.int32), torch.empty(4))
         """,
     )
+
+
+def test_waiting_for_a_later_program_does_not_use_up_the_budget(tmp_path):
+    source = """
+        @triton.jit
+        def kernel(flag):
+            if tl.program_id(0) == 0:
+                while tl.atomic_cas(flag, 1, 1) != 1:
+                    pass
+            tl.atomic_xchg(flag, 1)
+        kernel[(2,)](torch.zeros(1, dtype=torch.int32))
+        """
+    found = []
+    each_launch(write_script(tmp_path, source), lambda launch: found.append(analyse(launch, 20)))
+    assert [access.verdict for access in found[0].accesses] == ["safe", "safe"]
+    assert not found[0].out_of_time
 
 
 DATA = np.array([5, -3, 9, 0, 2, 2, -7, 4], np.int32)

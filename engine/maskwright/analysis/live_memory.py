@@ -91,6 +91,7 @@ class LiveMemory(Memory):
                 self.races = True
 
     def store(self, event: Event) -> None:
+        self.changes += 1
         bits, known = _operand(event, 0)
         for ledger, lanes, at, certain in self._writes(event):
             words_of(ledger.data, event.width)[at // event.width] = _pick(event, bits, lanes)
@@ -120,6 +121,7 @@ class LiveMemory(Memory):
                 for turn in _turns(cells):
                     old[lanes[turn]] = before = words[cells[turn]]
                     words[cells[turn]] = update(before, *(value[turn] for value in values))
+            self.changes += not np.array_equal(old[lanes], words[cells])
         lost = doubt_of(event.pointer, event.mask, event.guard)
         if (
             lost

@@ -43,6 +43,7 @@ from maskwright.ir.nodes import Carry, Node
 
 _MOST_UNCERTAIN_TRIPS = 1 << 16
 _TRIAL_S = 0.05  # long enough to tell how long the remaining iterations would take
+_WAITS = Doubt("its loop waits for another program, or never ends")
 _OUT_OF_TIME = Doubt("stepping through its loop would take longer than the analysis budget")
 
 
@@ -178,6 +179,7 @@ class LoopRunner:
             if number and time.perf_counter() > self._course.deadline:
                 self._give_up(plan, replace(context, guard=running), for_real, _OUT_OF_TIME)
                 return
+            before = self._state(plan)
             self._run(plan.test, inner, for_real)
             condition = as_bool(values[loop.condition])
             running = _compact(both(running, condition))
@@ -192,6 +194,13 @@ class LoopRunner:
                 return
             self._run(plan.body, replace(inner, guard=running), for_real)
             self._carry_over(plan, possible(running))
+            if self._state(plan) == before:
+                self._give_up(plan, replace(context, guard=running), for_real, _WAITS)
+                return
+
+    def _state(self, plan: LoopPlan) -> list[object]:
+        """Where an iteration leaves this as it was, every later one will too."""
+        return [self._memory.changes, *(self._values[carry.inside] for carry in plan.carries)]
 
     def _carry_over(self, plan: LoopPlan, ran: Bool) -> None:
         values = self._values

@@ -39,6 +39,7 @@ class Memory:
         self.addresses = addresses
         self.grid = grid
         self.read: set[int] = set()  # the views whose contents were looked at
+        self.changes = 0  # grows whenever memory may have changed
 
     def load(self, event: Event) -> Value:
         type_ = event.access.node.type
