@@ -75,7 +75,8 @@ def _add(store: Store, path: str, entries: list[Entry]) -> None:
 def _varied(entries: list[Entry]) -> list[Entry]:
     """Where there are too many, those that add nothing go first."""
     features: set[tuple[str, str]] = set()
-    novel, others = [], []
+    novel: list[Entry] = []
+    others: list[Entry] = []
     for entry in entries:
         (others if entry.features <= features else novel).append(entry)
         features |= entry.features

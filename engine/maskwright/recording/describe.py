@@ -40,7 +40,7 @@ class Describer:
         if value is None or type(value) in (bool, int, float, str):
             return value  # type: ignore[no-any-return]
         if isinstance(value, np.bool_ | np.integer | np.floating):
-            return value.item()  # type: ignore[no-any-return]
+            return value.item()
         if isinstance(value, torch.Tensor):
             return self.tensor(value)
         if type(value) in (tuple, list, torch.Size) and len(value) <= _MOST_ITEMS:

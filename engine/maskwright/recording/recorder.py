@@ -77,7 +77,7 @@ class Recorder:
         if visit or launch.call:
             files = {each.f_code.co_filename for each in users_frames(frame) if self._testing}
             stamps = tuple(self._stamp(f, "") for f in sorted(files) if "-packages/" not in f)
-            entry = Entry(self._origin, visit and visit.call, (launch,), stamps)
+            entry = Entry(self._origin, visit.call if visit else None, (launch,), stamps)
             self._sink(Recording(path, (entry,)))
 
     def _is_news(self, visit: Visit, launch: object) -> bool:

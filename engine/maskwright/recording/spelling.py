@@ -26,7 +26,7 @@ _LISTED = 16  # longer contents are left out
 def spell_call(call: Call) -> str:
     # `apply` takes no keywords, and nothing that stands before extra positional arguments may.
     positional = call.function.endswith(".apply") or VARIADIC in call.arguments
-    parts = []
+    parts: list[str] = []
     for name, value in call.arguments.items():
         if name == VARIADIC and isinstance(value, tuple):
             parts += map(spell, value)
@@ -46,8 +46,8 @@ def spell(value: Value) -> str:
         case Named():
             return f"{'torch' if value.kind == 'torch.dtype' else 'tl'}.{value.name}"
         case Descriptor():
-            parts = map(spell, (value.base, value.shape, value.strides, list(value.block_shape)))
-            return f"TensorDescriptor({', '.join(parts)})"
+            sizes = f"{value.shape}, {value.strides}, {list(value.block_shape)}"
+            return f"TensorDescriptor({spell(value.base)}, {sizes})"
         case tuple():
             return f"({', '.join(map(spell, value))}{',' if len(value) == 1 else ''})"
         case list():

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import takewhile
 from types import CodeType, FrameType
 from typing import Any
 
@@ -164,7 +165,9 @@ def launching_frame(kernel: CodeType, frame: FrameType | None) -> FrameType | No
 
 
 def users_frames(frame: FrameType | None) -> Iterator[FrameType]:
-    return (each for each in _frames(frame) if is_users(each))
+    """From the innermost out, and no farther than a test."""
+    inside = takewhile(lambda f: f.f_globals.get("__package__") != "_pytest", _frames(frame))
+    return filter(is_users, inside)
 
 
 def is_users(frame: FrameType) -> bool:

@@ -39,7 +39,7 @@ class _TritonFinder:
 def _await_first_kernel(triton: Any) -> None:
     """Start at the first `triton.jit` outside torch and triton, before any wrapper can run."""
     jit = triton.jit
-    started = []
+    started: list[bool] = []
 
     def jit_and_start(*args: Any, **kwargs: Any) -> Any:
         caller = str(sys._getframe(1).f_globals.get("__name__"))

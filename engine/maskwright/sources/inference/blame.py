@@ -95,7 +95,7 @@ class Blame:
 
     def _cure(self, overrun: Overrun) -> str:
         """Names another guess under which the fault goes away."""
-        for reason, call in self._alternatives():
+        for reason, call in self._alternatives(overrun.view.shape):
             other = self._other(call)
             if self._trials.spent:
                 return "there was no time to rule out other guesses"
@@ -103,10 +103,10 @@ class Blame:
                 return reason
         return ""
 
-    def _alternatives(self) -> Iterator[tuple[str, Call]]:
+    def _alternatives(self, faulty: tuple[int, ...]) -> Iterator[tuple[str, Call]]:
         call, tensors = self._call, tensors_of(self._call)
         original = reach.settings_of(self._attempt)
-        for name, tensor in tensors.items():
+        for name, tensor in sorted(tensors.items(), key=lambda each: each[1].shape != faulty):
             unrelated = f"the wrapper does not relate the size of `{name}` to its other arguments"
             for axis, size in enumerate(tensor.shape):
                 for factor in (3, 129):

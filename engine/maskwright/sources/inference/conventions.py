@@ -6,10 +6,9 @@ from typing import Literal
 Role = Literal["batch", "heads", "length", "width"]
 
 _INDICES = re.compile(
-    r"(^|_)(idx|idxs|index|indexes|indices|indptr|ids|labels?|offsets|lens|lengths|seqlens?|tables?"
+    r"(^|_)(idx|idxs|index|indexes|indices|indptr|ids|labels?|offsets|lens|lengths|seqlens?|\w+_tables?"
     r"|positions|pos|slots?|mapping|locs?|perm|tokens)($|_)"
 )
-_MAYBE_INDICES = re.compile(r"(^|_)targets?$")
 _VECTOR = re.compile(
     r"^(w|gamma|beta|bias|weight)\d?$|(^|_)(bias|gamma)($|_)|norm_?w|^w_|scaling_weight"
 )
@@ -33,10 +32,8 @@ _ROLES: tuple[tuple[Role, re.Pattern[str]], ...] = (
 )
 
 
-def suggests_indices(name: str, surely: bool = True) -> bool:
-    return bool(
-        _INDICES.search(name.lower()) or (not surely and _MAYBE_INDICES.search(name.lower()))
-    )
+def suggests_indices(name: str) -> bool:
+    return bool(_INDICES.search(name.lower()))
 
 
 def suggests_vector(name: str) -> bool:

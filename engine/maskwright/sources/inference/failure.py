@@ -63,7 +63,7 @@ def failure_of(attempt: Attempt, files: Files) -> Failure | None:
     passed = 0
     for depth, (frame, line) in enumerate(reversed(steps)):
         outline = files.outline(frame.f_code.co_filename)
-        node = outline and _failing_part(outline.tree, line)
+        node = _failing_part(outline.tree, line) if outline else None
         if node is None:
             continue
         if depth == 0:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -24,7 +25,7 @@ _SIZES: dict[Role, tuple[int, ...]] = {
     "batch": (2, 5, 7),
     "heads": (3,),
     "length": (137, 83, 45, 101, 59),
-    "width": (72, 40, 88, 56, 104, 120),
+    "width": (88, 40, 24, 56, 72, 104),
 }
 _ROW = 200
 _FLAT = 2600
@@ -106,8 +107,9 @@ class Shaper:
         self._prose = signature.reading.prose
         tensors = [p for p in signature.parameters.values() if p.required and p.kind == "tensor"]
         floats = [p for p in tensors if not p.holds_indices] or tensors
-        known = (p for p in floats if self._rank(p) or p.usage.least_rank or p.usage.axis_names)
-        self.primary = next(known, floats[0] if floats else None)
+        floats = [p for p in floats if not conventions.suggests_vector(p.name)] or floats
+        known = (p for p in floats if p.usage.least_rank or p.usage.axis_names)
+        self.primary = next(itertools.chain(filter(self._rank, floats), known, floats), None)
         self._sizes: dict[str, int] = {}
         self._used: set[int] = set()
         self._model: Tensor | None = None

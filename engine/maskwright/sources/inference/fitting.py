@@ -1,5 +1,6 @@
 """Fits the sizes that a wrapper never checks to what its kernels index."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -15,12 +16,27 @@ _TRIALS = 24  # in each round
 
 def fitted(trials: Trials, attempt: Attempt) -> Attempt:
     """Only sizes that change no launch are fitted, so a fault cannot be fitted away."""
+    attempt = _with_counts(trials, attempt)
     for _ in range(_ROUNDS):
         better = _improved(trials, attempt) if _faults(trials, attempt) else None
         if better is None:
             break
         attempt = better
     return _tightened(trials, attempt)
+
+
+def _with_counts(trials: Trials, attempt: Attempt) -> Attempt:
+    """Where an invented count leaves the first tensor part used, look for one that uses it up."""
+    first = next(iter(tensors_of(attempt.call).items()), None)
+    if first is None or reach.extents(attempt).get(first[0], first[1].numel) >= first[1].numel:
+        return attempt
+    for call in itertools.islice(_integer_changes(trials, attempt.call), _TRIALS // 2):
+        other = None if trials.spent else trials.accepted(call)
+        if other and reach.extents(other).get(first[0], 0) >= first[1].numel:
+            overruns = reach.overruns(trials.replayer, other)
+            if all(each.lacks_mask for each in overruns):
+                return other
+    return attempt
 
 
 def _faults(trials: Trials, attempt: Attempt) -> int:
@@ -60,8 +76,9 @@ def _enlargements(trials: Trials, attempt: Attempt) -> Iterator[Call]:
         numel = tensors[name].numel
         if needed > numel:
             own = [each for each in overruns if math.prod(each.view.shape) == numel]
-            tail = all(each.lacks_mask for each in own)
-            options[name] = _shapes_for(call, name, needed, roomy=not tail)
+            # A narrow miss is how bugs look, so only an exact fit may explain it.
+            narrow = 4 * needed < 5 * numel or all(each.lacks_mask for each in own)
+            options[name] = _shapes_for(call, name, needed, roomy=not narrow)
     likeliest = {
         name: tensors[name].resized(shapes[0]) for name, shapes in options.items() if shapes
     }

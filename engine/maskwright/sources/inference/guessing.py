@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from maskwright.launch import KernelId
 from maskwright.pipeline.checked import Checked
@@ -17,12 +18,18 @@ from maskwright.sources.inference.first_guess import first_guess, signature_of
 from maskwright.sources.inference.fitting import fitted
 from maskwright.sources.inference.search import Outcome, Trials, is_hopeless
 from maskwright.sources.inference.usage import Reader, Reading
-from maskwright.sources.replay import Attempt, Replayer, brief
+from maskwright.sources.replay import Attempt, Configs, Replayer, brief
 from maskwright.sources.wrappers import Wrapper
 
 _STEP_S = 1.5  # of processor time, for each of searching, fitting and blaming
 _FIRST_TRIALS = 300
 _BRANCH_TRIALS = 12
+
+
+class _Guess(NamedTuple):
+    call: Call
+    is_plain: bool  # it leaves every option at its default
+    configs: Configs = "all"
 
 
 class Guesser:
@@ -32,7 +39,8 @@ class Guesser:
         self._reader = reader
         self._wrapper = wrapper
         self._run = replayer.run
-        self._kept: list[tuple[Call, bool]] = []
+        self._kept: list[_Guess] = []
+        self._doubted_any = False
 
     def run(self) -> None:
         outline = self._run.files.outline(self._wrapper.path)
@@ -51,12 +59,12 @@ class Guesser:
         elif not self._run.findings:
             self._run.memo.put(exact_key, self.reason.encode())
 
-    def _repeat(self, known: list[tuple[Call, bool]]) -> bool:
-        attempts = [self._replayer.attempt(call) for call, _ in known]
+    def _repeat(self, known: list[_Guess]) -> bool:
+        attempts = [self._replayer.attempt(each.call, configs=each.configs) for each in known]
         if attempts[0].error or attempts[0].refused:
             return False
-        for attempt, (_, is_plain) in zip(attempts, known, strict=True):
-            self._count(attempt, is_plain)
+        for guess, attempt in zip(known, attempts, strict=True):
+            self._count(guess, attempt)
         return True
 
     def _trials(self) -> Trials:
@@ -71,21 +79,23 @@ class Guesser:
         if outcome.failure:
             self._give_up(outcome)
             return
-        call = self._settle(trials, outcome.attempt, is_plain=True)
-        for small in variants.smaller_than_a_tile(call):
-            if attempt := trials.accepted(small):
-                self._settle(trials, attempt, is_plain=True)
-                break
-        trials.renew()
-        if (full := variants.with_options(trials, call)) != call and (
-            attempt := trials.accepted(full)
-        ):
-            self._settle(trials, attempt, is_plain=False)
+        call = self._settle(trials, outcome.attempt, True, "all")
+        if not self._doubted_any:  # variants of a doubtful call would only add doubts
+            self._vary(trials, call)
         trials.renew()
         for branch in self._branches(trials, call):
             outcome = trials.repaired(branch, _BRANCH_TRIALS)
             if outcome.failure is None:
-                self._settle(trials, outcome.attempt, is_plain=False)
+                self._settle(trials, outcome.attempt, False, "all")
+
+    def _vary(self, trials: Trials, call: Call) -> None:
+        if small := next(
+            filter(None, map(trials.accepted, variants.smaller_than_a_tile(call))), None
+        ):
+            self._settle(trials, small, True, "first")
+        full = variants.with_options(trials, call)
+        if full != call and (attempt := trials.accepted(full)):
+            self._settle(trials, attempt, False, "first")
 
     def _branches(self, trials: Trials, call: Call) -> Iterator[Call]:
         for other in variants.down_other_branches(trials.signature, call):
@@ -96,10 +106,10 @@ class Guesser:
             if outcome.failure is None and missing & {k.name for k in outcome.attempt.kernels}:
                 yield outcome.attempt.call
 
-    def _settle(self, trials: Trials, attempt: Attempt, is_plain: bool) -> Call:
+    def _settle(self, trials: Trials, attempt: Attempt, is_plain: bool, configs: Configs) -> Call:
         trials.renew()
         call = fitted(trials, attempt).call
-        self._count(self._replayer.attempt(call), is_plain)
+        self._count(_Guess(call, is_plain, configs), self._replayer.attempt(call, configs=configs))
         trials.renew()
         return call
 
@@ -116,20 +126,19 @@ class Guesser:
         self.reason = f"the best inferred call, `{_short(attempt.call)}`, {cause}"
         if any(map(self._is_unchecked, attempt.kernels)):
             partial = self._replayer.attempt(attempt.call)
-            partial.error = partial.error or (partial.refused[0][1] if partial.refused else None)
             if partial.checked and not any(checked.faulty for checked in partial.checked):
-                self._count(partial, is_plain=False)
+                self._count(_Guess(attempt.call, is_plain=False), partial)
 
     def _is_unchecked(self, kernel: KernelId) -> bool:
         return kernel.name in {each.name for each in self._run.unchecked()}
 
-    def _count(self, attempt: Attempt, is_plain: bool) -> None:
-        self._kept.append((attempt.call, is_plain))
+    def _count(self, guess: _Guess, attempt: Attempt) -> None:
+        self._kept.append(guess)
         if any(checked.faulty for checked in attempt.checked):
-            doubts = Blame(self._trials(), attempt, is_plain).doubts()
-            attempt = replace(
-                attempt, checked=[self._doubted(c, attempt, doubts) for c in attempt.checked]
-            )
+            doubts = Blame(self._trials(), attempt, guess.is_plain).doubts()
+            self._doubted_any |= bool(doubts)
+            launches = [self._doubted(checked, attempt, doubts) for checked in attempt.checked]
+            attempt = replace(attempt, checked=launches)
         self._replayer.keep(attempt)
         suggest_examples(self._replayer, attempt)
 

@@ -69,7 +69,8 @@ def plausible_shapes(call: Call, without: str) -> Iterator[tuple[int, ...]]:
     ]
     yield from subsets
     yield from ((*shape, shape[-1]) for shape in subsets if len(shape) < 5)
-    yield from ((size + 1,) for size in sizes)
+    if tensors_of(call)[without].holds_indices:
+        yield from ((size + 1,) for size in sizes)  # running totals
     yield from ((*shape[:-1], 2 * shape[-1]) for shape in subsets)
 
 

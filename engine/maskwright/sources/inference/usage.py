@@ -96,7 +96,7 @@ class Reader:
             return None
         outline = self._files.outline(code.co_filename)
         for node in _functions(outline.tree) if outline else ():
-            first = min(part.lineno for part in (node, *node.decorator_list))
+            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
             if node.name == code.co_name and first <= code.co_firstlineno <= node.lineno:
                 return node
         return None
@@ -122,7 +122,7 @@ class _Walk(ast.NodeVisitor):
         # What each local name stands for, and whether it has that parameter's shape.
         self._names = {name: (usage, True) for name, usage in usages.items()}
         self._shapes: dict[str, Usage] = {}
-        self._loaded: dict[str, Usage] = {}
+        self._loaded: dict[str, list[Usage]] = {}  # the tensors that a kernel's value came from
         for statement in node.body:
             self.visit(statement)
 
@@ -139,8 +139,8 @@ class _Walk(ast.NodeVisitor):
                 measured[0].axis_names.setdefault(measured[1], target.id)
             if usage := self._shape_of(value):
                 self._shapes[target.id] = usage
-            if usage := self._loaded_from(value):
-                self._loaded[target.id] = usage
+            if self._is_kernel:
+                self._loaded[target.id] = self._loaded_from(value)
             if origin := self._origin(value):
                 self._names[target.id] = origin
             elif target.id in self._names:  # most likely something made from it
@@ -162,6 +162,9 @@ class _Walk(ast.NodeVisitor):
             self._name_axes(usage, targets)
         elif isinstance(value, ast.Subscript) and (usage := self._shape_of(value.value)):
             usage.has_axis(len(targets) - 1)
+        else:
+            for target in targets:
+                self._assign(target, ast.Constant(None))
 
     def _name_axes(self, usage: Usage, names: list[ast.expr]) -> None:
         star = next((at for at, each in enumerate(names) if isinstance(each, ast.Starred)), None)
@@ -281,25 +284,31 @@ class _Walk(ast.NodeVisitor):
     def _addressed(self, pointer: ast.expr) -> None:
         if origin := self._origin(pointer):
             origin[0].tensor = True
+        for usage in self._loaded_from(pointer):
+            usage.holds_indices = True
 
     def _counted(self, operands: list[ast.expr]) -> None:
         for operand in operands:
             if isinstance(operand, ast.Name) and operand.id in self._names:
                 self._names[operand.id][0].counts = True
-            elif isinstance(operand, ast.Name) and operand.id in self._loaded:
-                self._loaded[operand.id].holds_indices = True
+            for usage in self._loaded_from(operand):
+                usage.holds_indices = True
 
-    def _loaded_from(self, node: ast.expr) -> Usage | None:
+    def _loaded_from(self, node: ast.expr) -> list[Usage]:
+        """The tensors whose values reach an expression by integer arithmetic alone."""
         match node:
+            case ast.Name(id=name):
+                return self._loaded.get(name, [])
             case ast.Call(func=ast.Attribute(attr="load"), args=[pointer, *_]):
                 origin = self._origin(pointer)
-                return origin[0] if origin else None
+                return [origin[0]] if origin else []
             case ast.Call(func=ast.Attribute(attr="to", value=inner), args=[kind]):
-                usage = self._loaded_from(inner)
-                if usage and re.search(r"\bint(32|64)$", ast.unparse(kind)):
-                    usage.holds_indices = True
-                return usage
-        return None
+                return self._loaded_from(inner) if "int" in ast.unparse(kind) else []
+            case ast.Subscript(value=inner):
+                return self._loaded_from(inner)
+            case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.FloorDiv() | ast.Mod()):
+                return [*self._loaded_from(node.left), *self._loaded_from(node.right)][:8]
+        return []
 
     def _origin(self, node: ast.expr) -> tuple[Usage, bool] | None:
         """The parameter that an expression is, or is a view of, or points into."""

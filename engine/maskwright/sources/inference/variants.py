@@ -8,7 +8,7 @@ from maskwright.sources.inference.first_guess import Parameter, Shaper, Signatur
 from maskwright.sources.inference.repairs import without_backward
 from maskwright.sources.inference.search import Trials
 
-_SMALL_WIDTHS = (6, 10, 14, 12)
+_SMALL_WIDTHS = (6, 14, 10, 12)
 _SMALL_LENGTHS = (5, 9, 7, 11, 13)
 _MOST_OPTIONS = 12
 
@@ -17,13 +17,18 @@ def smaller_than_a_tile(call: Call) -> Iterator[Call]:
     """Round sizes stay, since something demanded them. Failing all at once, lengths alone."""
     ragged = [size for size in sizes.sizes_of(call) if size > 16 and size % 16]
     made = {a * b for a in sizes.sizes_of(call) for b in (2, 3, *ragged) if a > 1}
-    free = [size for size in ragged if size not in made and size - 1 not in ragged]
-    lengths = dict(zip((s for s in free if s % 8), _SMALL_LENGTHS, strict=False))
-    widths = dict(zip((s for s in free if s % 8 == 0), _SMALL_WIDTHS, strict=False))
+    free = sorted((s for s in ragged if s not in made and s - 1 not in ragged), reverse=True)
+    lengths = _in_order([size for size in free if size % 8], _SMALL_LENGTHS)
+    widths = _in_order([size for size in free if size % 8 == 0], _SMALL_WIDTHS)
     if widths:
         yield sizes.rescaled(call, {**lengths, **widths})
     if lengths:
         yield sizes.rescaled(call, lengths)
+
+
+def _in_order(descending: list[int], pool: tuple[int, ...]) -> dict[int, int]:
+    """A size that was the larger stays so, since the wrapper may rely on it."""
+    return dict(zip(descending, sorted(pool[: len(descending)], reverse=True), strict=False))
 
 
 def with_options(trials: Trials, call: Call) -> Call:

@@ -39,9 +39,8 @@ class Tests:
         unchecked = {kernel.name for kernel in self._run.unchecked()}
         self._wanted = unchecked | {kernel for entry in self._replayed for kernel in entry.kernels}
         for entry in self._kept() if unchecked else ():
-            is_own = all(stamp.path == self._path for stamp in entry.stamps)
             missing = {kernel.name for kernel in self._run.unchecked()}
-            if entry.kernels & missing and (is_own or not own_only):
+            if entry.kernels & missing and (self._is_own(entry) or not own_only):
                 self._replay(entry)
 
     def finish(self) -> None:
@@ -77,9 +76,12 @@ class Tests:
         Where a test makes several calls into this file, one may be fed by another.
         """
         called = {e.call.function for e in others if e.call and e.origin == entry.origin}
-        own_test = [stamp.path for stamp in entry.stamps] == [self._path]
-        free = entry.call.path if entry.call and len(called) == 1 and not own_test else None
+        alone = len(called) == 1 and not self._is_own(entry)
+        free = entry.call.path if entry.call and alone else None
         return all(s.path == free or is_current(self._replayer, s) for s in entry.stamps)
+
+    def _is_own(self, entry: Entry) -> bool:
+        return self._path.endswith(os.sep + entry.origin.partition("::")[0])
 
     def _search(self, budget_s: float) -> bool:
         """Whether tests were run."""

@@ -13,16 +13,14 @@ from maskwright.recording.store import Store
 
 _MOST_ENTRIES = 48  # for each file
 
-# Read at import, since the code that is checked may be given another home.
-_HOME = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-
 
 class TestCache:
     """Nothing here is precious: what cannot be read or written is worked out again."""
 
     def __init__(self, root: str, session: Session) -> None:
         name = f"{os.path.basename(root)}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}"
-        self._store = Store(_HOME / "maskwright" / "tests" / name, root)
+        home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+        self._store = Store(home / "maskwright" / "tests" / name, root)
         self._session = session
 
     def read(self, path: str) -> Recording:

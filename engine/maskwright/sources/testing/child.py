@@ -92,7 +92,7 @@ class _Plugin:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
             family.slow = time.monotonic() - started > self._budget_s * _SLOW_SHARE
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_call(self) -> Generator[None, Any, Any]:
         signal.setitimer(signal.ITIMER_REAL, self._budget_s * _SHARE_OF_ONE, 0.5)
         try:
@@ -101,7 +101,7 @@ class _Plugin:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
-    @pytest.hookimpl(tryfirst=True)
+    @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
         """Stands in for pytest's own, which spends long on formatting tracebacks."""
         if call.excinfo is not None:

@@ -1,0 +1,46 @@
+from maskwright import checks
+from maskwright.recording.spelling import spell_call
+from maskwright.sources.replay import Replayer
+from support.sources import GAIN, SCALE, Project, check_text, sources
+
+
+def test_kernels_that_a_failing_driver_never_reached_are_inferred(tmp_path):
+    report = check_text(tmp_path, SCALE, 'if __name__ == "__main__":\n    1 / 0')
+    assert report.incomplete
+    assert [finding.code for finding in report.findings] == ["driver-error"]
+    assert sources(report) == {"scale_kernel": "inferred"}
+
+
+def test_a_failed_import_is_each_kernels_reason(tmp_path):
+    report = check_text(tmp_path, "import not_installed\n", SCALE)
+    assert "not_installed" in report.kernels[0].reason
+
+
+def test_the_call_behind_a_scripts_launch_has_the_arguments_as_they_came_in(tmp_path, monkeypatch):
+    seen = []
+
+    def advise(run, session):
+        replayer = Replayer.of(run)
+        calls = [replayer.call_behind(checked) for checked in run.checked]
+        seen.extend(map(spell_call, calls))
+        smaller = calls[0].with_tensors(lambda tensor: tensor.resized((*tensor.shape[:-1], 2)))
+        seen.append([each.launch.grid for each in replayer.attempt(smaller).checked])
+
+    monkeypatch.setattr(checks, "advise", advise)
+    project = Project(tmp_path)
+    driver = """
+        def gain(x, w, unused=5):
+            x = x.t().contiguous()
+            return Gain.apply(x, w)
+
+        def main(size):
+            x = torch.randn(size, 7, device="cuda", requires_grad=True)
+            y = gain(x, torch.ones(size, device="cuda"))
+            y.backward(torch.ones_like(y))
+
+        main(4)
+    """
+    project.write("ops.py", GAIN, driver)
+    report = project.check("ops.py", advice=True)
+    assert seen == [*["gain(x=grad(f32[4, 7]), w=f32[4])"] * 2, [(2, 1, 1)] * 2]
+    assert [kernel.launches for kernel in report.kernels] == [1, 1]

@@ -1,0 +1,129 @@
+"""Finding a call that the wrapper accepts."""
+
+import pytest
+
+from maskwright.sources.replay import Replayer
+from support.sources import GAIN, SCALE, Project, check_text, findings, sources, verdicts
+
+FLAT = SCALE.partition("    def scale(")[0]
+LAUNCH = "scale_kernel[(triton.cdiv(x.numel(), 64),)](x, x, x.numel(), 1.0, BLOCK=64)"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "precondition"),
+    [
+        ("x", "a, b, c, d, e = x.shape"),
+        ("x", "assert x.dim() == 4 and x.shape[-1] in (16, 32) and x.size(1) % 6 == 0"),
+        ("x", "assert x.dtype == torch.bfloat16"),
+        ("x", "assert x.dtype == torch.int8"),
+        ("x, y", "assert y.shape == (x.shape[1], 2 * x.shape[0], 3)"),
+        ("x, y, z", "\n    ".join(f"assert len({t}) == x.shape[1] + 1" for t in "yz")),
+        ("x, heads", "x.view(x.shape[0], heads, 7, -1)"),
+        ("x, mode", "{'sum': 0, 'mean': 1}[mode] if mode in ('sum', 'mean') else 1 / 0"),
+        ("x, mode: str", "if mode not in MODES:\n        raise ValueError(mode)"),
+        ("x, bias=None", "bias.shape"),
+        ("x, window", "assert window[0] + window[1] > 0"),
+        ("x, parts: list[torch.Tensor]", "torch.stack(parts)"),
+        ("x, *, count: int", "assert count == x.shape[0]"),
+    ],
+)
+def test_stated_preconditions_are_met(tmp_path, parameters, precondition):
+    wrapper = f"MODES = {{'fast'}}\ndef run({parameters}):\n    {precondition}\n    {LAUNCH}\n"
+    report = check_text(tmp_path, FLAT, wrapper)
+    assert sources(report) == {"scale_kernel": "inferred"}, report.kernels[0].reason
+    assert (findings(report), verdicts(report)) == ([], {"safe"})
+
+
+def test_sizes_are_ragged_distinct_and_once_smaller_than_a_tile(tmp_path):
+    report = check_text(tmp_path, FLAT, f"def run(x):\n    i, j, k = x.shape\n    {LAUNCH}\n")
+    assert report.kernels[0].calls == ("run(x=f32[2, 137, 88])", "run(x=f32[2, 5, 6])")
+
+
+def test_shapes_come_from_the_docstring(tmp_path):
+    wrapper = f'''
+        def run(x, y):
+            """
+            Args:
+                x (torch.Tensor): of shape `[B, T, H, D]`.
+                y: a gate, [B, H].
+            """
+            y.contiguous()
+            {LAUNCH}
+    '''
+    report = check_text(tmp_path, FLAT, wrapper)
+    assert report.kernels[0].calls[0] == "run(x=f32[2, 137, 3, 88], y=f32[2, 3])"
+
+
+def test_a_size_that_the_kernel_needs_as_a_power_of_two(tmp_path):
+    report = check_text(
+        tmp_path,
+        """
+        @triton.jit
+        def clear_kernel(x, D: tl.constexpr):
+            tl.store(x + tl.program_id(0) * D + tl.arange(0, D), 0.0)
+
+        def clear(x):
+            clear_kernel[(x.shape[0],)](x, x.shape[1])
+        """,
+    )
+    assert (findings(report), verdicts(report)) == ([], {"safe"})
+
+
+def test_forward_and_backward_with_a_second_tensor_fitted_to_the_kernel(tmp_path):
+    report = check_text(
+        tmp_path, GAIN.replace("ctx, x, w)", "ctx, x, g)").replace("](x, w,", "](x, g,")
+    )
+    assert set(sources(report).values()) == {"inferred"}
+    assert report.kernels[0].calls[0] == "Gain.apply(grad(f32[137, 200]), grad(f32[200]))"
+    assert verdicts(report) == {"safe"}
+
+
+@pytest.mark.parametrize(
+    ("parameters", "condition"),
+    [("x, fast=False", "fast"), ("x, kind='a'", "kind == 'b'"), ("x", "x.shape[-1] > 4 * 1024")],
+)
+def test_a_kernel_down_another_branch_is_reached(tmp_path, parameters, condition):
+    other = FLAT.replace("scale_kernel", "other_kernel")
+    branch = f"if {condition}:\n        {LAUNCH.replace('scale_', 'other_')}\n    {LAUNCH}"
+    report = check_text(tmp_path, FLAT, other, f"def run({parameters}):\n    {branch}\n")
+    assert set(sources(report).values()) == {"inferred"}
+
+
+def test_the_wrapper_may_be_in_a_file_beside_the_kernels(tmp_path):
+    project = Project(tmp_path)
+    project.write("pack/__init__.py", imports=False)
+    project.write("pack/kernels.py", FLAT)
+    project.write("pack/host.py", f"from .kernels import scale_kernel\ndef run(x):\n    {LAUNCH}\n")
+    assert sources(project.check("pack/kernels.py")) == {"scale_kernel": "inferred"}
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "settings", "reason"),
+    [
+        ("", {}, "no function here"),
+        (f"def run(x):\n    undefined()\n    {LAUNCH}", {}, "raises NameError"),
+        (f"def run(x):\n    {LAUNCH}", {"infer": False}, "inference is turned off"),
+    ],
+)
+def test_an_unchecked_kernel_gives_its_reason(tmp_path, wrapper, settings, reason):
+    report = check_text(tmp_path, FLAT, wrapper, **settings)
+    assert reason in report.kernels[0].reason
+    assert findings(report) == []
+
+
+def test_a_compile_error_that_no_guess_could_avoid_is_reported(tmp_path):
+    report = check_text(tmp_path, SCALE.replace("factor * ", "fcator * "))
+    assert findings(report) == [("compile-error", "warning")]
+
+
+def test_an_edited_kernel_reuses_the_calls_that_worked(tmp_path, monkeypatch):
+    project = Project(tmp_path)
+    project.write("ops.py", SCALE)
+    calls = project.check("ops.py").kernels[0].calls
+    attempts, attempt = [], Replayer.attempt
+    monkeypatch.setattr(Replayer, "attempt", lambda *a, **k: attempts.append(a) or attempt(*a, **k))
+    project.edit("ops.py", "factor * ", "factor + ")
+    assert project.check("ops.py").kernels[0].calls == calls
+    assert len(attempts) == len(calls)
+    project.edit("ops.py", "    y = ", "    assert x.dim() == 3\n    y = ")
+    assert project.check("ops.py").kernels[0].calls != calls
