@@ -1,12 +1,12 @@
 """The ways into analysis."""
 
 import re
-import time
 from collections.abc import Callable, Iterable
 
 import numpy as np
 import z3
 
+from maskwright.analysis import clock
 from maskwright.analysis.addresses import Addresses
 from maskwright.analysis.decide import Decision
 from maskwright.analysis.events import Box, Course, Event
@@ -52,7 +52,7 @@ def execute(
     launch: Launch, buffers: Iterable[Buffer], budget_s: float
 ) -> dict[Buffer, Contents | Unavailable]:
     """The contents of some buffers after the launch, for one order of its programs."""
-    wanted, deadline = list(buffers), time.perf_counter() + budget_s
+    wanted, deadline = list(buffers), clock.now() + budget_s
     failed = f"are written by `{launch.kernel.name}`, and could not be computed"
     try:
         kernel = kernel_of(launch.ir)
@@ -92,7 +92,7 @@ def observe(
         return
     plan = Plan(kernel, watched, watched if with_values else ())
     memory = Memory(Addresses(kernel, launch), launch.grid)
-    course = Course(time.perf_counter() + budget_s, listener)
+    course = Course(clock.now() + budget_s, listener)
     x, y, z = box or map(range, launch.grid)
     with np.errstate(all="ignore"):
         Interpreter(kernel, launch, plan, memory, course, (x, y, z)).run()

@@ -1,11 +1,10 @@
 """Decides each access of a launch by the cheapest means that can: tables, stepping, then Z3."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from maskwright.analysis import solver
+from maskwright.analysis import clock, solver
 from maskwright.analysis.addresses import Addresses
 from maskwright.analysis.events import Box, Course, Event
 from maskwright.analysis.facts import LaunchFacts, LoopFacts
@@ -28,7 +27,7 @@ _TABLES_END, _STEPPING_END = 0.6, 0.8
 class Decision:
     def __init__(self, kernel: Kernel, launch: Launch, budget_s: float) -> None:
         self._kernel, self._launch, self._budget_s = kernel, launch, budget_s
-        self._started = time.perf_counter()
+        self._started = clock.now()
         self._addresses = Addresses(kernel, launch)
         self._memory = Memory(self._addresses, launch.grid)
         self._judge = Judge(self._addresses.views)
@@ -87,7 +86,7 @@ class Decision:
         open_ = tuple(access for access in accesses if outcomes[access].wants_smaller_box)
         if not open_:
             return outcomes
-        if time.perf_counter() > course.deadline:
+        if clock.now() > course.deadline:
             course.out_of_time = True
             return outcomes
         axis = max(range(3), key=lambda at: len(box[at]))
@@ -143,11 +142,9 @@ class Decision:
 
     def _by_solver(self, outcomes: Outcomes) -> None:
         open_ = [a for a, outcome in outcomes.items() if outcome.undecided and not outcome.fault]
-        deadline = max(
-            self._deadline(1), time.perf_counter() + (1 - _STEPPING_END) * self._budget_s
-        )
+        deadline = max(self._deadline(1), clock.now() + (1 - _STEPPING_END) * self._budget_s)
         for position, access in enumerate(open_):
-            share_s = (deadline - time.perf_counter()) / (len(open_) - position)
+            share_s = (deadline - clock.now()) / (len(open_) - position)
             answer = solver.settle(
                 self._kernel, self._launch, self._memory, access, share_s, not self._course.broken
             )
@@ -161,7 +158,7 @@ class Decision:
         for access, outcome in outcomes.items() if self._course.wraps else ():
             if fault := outcome.fault:
                 x, y, z = (range(at, at + 1) for at in fault.program)
-                deadline = time.perf_counter() + (1 - _STEPPING_END) * self._budget_s
+                deadline = clock.now() + (1 - _STEPPING_END) * self._budget_s
                 courses = Course(deadline), Course(deadline, wide=True)
                 narrow, wide = (self._run((access,), (x, y, z), each)[access] for each in courses)
                 better = narrow.fault and (not wide.fault or wide.fault.lanes < narrow.fault.lanes)

@@ -71,7 +71,7 @@ class Event:
 class Course:
     """How a plan is to be run, and what is noticed on the way."""
 
-    deadline: float  # on the clock of `time.perf_counter`
+    deadline: float  # see `clock`
     observe: Callable[[Event], None] = lambda event: None  # hears of the watched accesses
     step_loops: bool = False  # one iteration at a time, to keep tables small
     wide: bool = False  # see `Machine.wide`

@@ -1,13 +1,12 @@
 """Runs loops: all iterations at once where the variables only advance, else one at a time."""
 
 import itertools
-import time
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from maskwright.analysis import integers, tiles
+from maskwright.analysis import clock, integers, tiles
 from maskwright.analysis.evaluate import Evaluator
 from maskwright.analysis.events import Context, Course, Iteration
 from maskwright.analysis.masks import FALSE, Mask, mask_of
@@ -150,9 +149,9 @@ class LoopRunner:
     def _step_for(
         self, plan: LoopPlan, context: Context, for_real: bool, trips: Int, most: int
     ) -> None:
-        started = time.perf_counter()
+        started = clock.now()
         for number in range(most):
-            now = time.perf_counter()
+            now = clock.now()
             ahead = (
                 (now - started) / number * (most - number)
                 if now - started > _TRIAL_S and number
@@ -176,7 +175,7 @@ class LoopRunner:
                 guard=running,
                 iterations=(*context.iterations, Iteration(loop, None, number)),
             )
-            if number and time.perf_counter() > self._course.deadline:
+            if number and clock.now() > self._course.deadline:
                 self._give_up(plan, replace(context, guard=running), for_real, _OUT_OF_TIME)
                 return
             before = self._state(plan)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maskwright.analysis import rules
+from maskwright.analysis import clock, rules
 from maskwright.analysis.addresses import Addresses
 from maskwright.analysis.events import Event
 from maskwright.analysis.judge import by_view
@@ -72,7 +72,8 @@ class Memory:
     def initial(self, index: int) -> Contents | Doubt:
         view = self.addresses.views[index]
         self.read.add(index)
-        found = view.buffer.contents()
+        with clock.excluded():
+            found = view.buffer.contents()
         if isinstance(found, Unavailable):
             return Doubt(f"it depends on the contents of `{view.name}`, which {found.reason}")
         return found

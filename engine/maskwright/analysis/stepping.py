@@ -1,10 +1,10 @@
 """Runs a launch in batches of programs, following what it writes."""
 
 import itertools
-import time
 from collections.abc import Callable, Iterable, Iterator
 from math import prod
 
+from maskwright.analysis import clock
 from maskwright.analysis.addresses import Addresses
 from maskwright.analysis.events import Box, Course
 from maskwright.analysis.interpreter import Interpreter
@@ -81,7 +81,7 @@ class Stepper:
         self, memory: LiveMemory, course: Course, batch: int, stop_at_race: bool
     ) -> LiveMemory | Doubt:
         for box in batches(self._launch.grid, batch):
-            if time.perf_counter() > course.deadline:
+            if clock.now() > course.deadline:
                 return OUT_OF_TIME
             interpreter = Interpreter(self._kernel, self._launch, self._plan, memory, course, box)
             interpreter.run()
