@@ -62,6 +62,12 @@ def test_text(report):
     ]
 
 
+def test_one_cause_in_many_files_is_explained_once(report):
+    findings = [Finding(Span(name, 1, 1, 1, 2), "crash", "error", "why") for name in "abc"]
+    text = render_text(merge([Report("a", findings=tuple(findings))]), Style(), all_sites=True)
+    assert text == "error[crash]: why\n --> a:1:1\nalso at b:1:1\nalso at c:1:1\n\n"
+
+
 def test_sarif(report):
     [run] = json.loads(render_sarif(merge([report])))["runs"]
     [result], [rule] = run["results"], run["tool"]["driver"]["rules"]

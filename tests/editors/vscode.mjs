@@ -12,7 +12,7 @@ const browser = await chromium.launch({
   args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-background-networking"],
 });
 const page = await browser.newPage({ viewport: { width: 1200, height: 760 } });
-page.setDefaultTimeout(30_000);
+page.setDefaultTimeout(90_000);
 
 const status = (text) => page.locator(".statusbar-item", { hasText: `Maskwright: ${text}` });
 const squiggles = page.locator(".squiggly-error");

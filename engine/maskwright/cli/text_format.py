@@ -8,7 +8,7 @@ from itertools import groupby
 from maskwright.cli.terminal import Style, printable, shown_path, width
 from maskwright.report.edits import patched
 from maskwright.report.figures import byte_size, estimated, percentage
-from maskwright.report.merged import Merged
+from maskwright.report.merged import Merged, is_unchecked
 from maskwright.report.model import Finding, Fix, Site, Span
 from maskwright.source.text import SourceText
 
@@ -22,10 +22,19 @@ _Sources = Callable[[str], SourceText]
 def render_text(merged: Merged, style: Style, all_sites: bool) -> str:
     """Without `all_sites`, the table lists only the sites that are undecided."""
     sources = cache(_source)
-    hints = [finding for finding in merged.findings if finding.severity == "hint"]
-    blocks = [list(_finding(f, sources, style)) for f in merged.findings if f.severity != "hint"]
-    blocks.append([_hint(finding, style) for finding in hints])
-    sites = [site for site in merged.sites if all_sites or site.verdict == "unknown"]
+    # One missing module can stop hundreds of files, and is explained once.
+    alike: dict[object, list[Finding]] = {}
+    for finding in merged.findings:
+        if finding.severity != "hint":
+            key = (finding.code, finding.severity, finding.message, finding.related, finding.fixes)
+            alike.setdefault(key, []).append(finding)
+    blocks = [
+        [*_finding(first, sources, style), *(f"also at {position(f.span)}" for f in others)]
+        for first, *others in alike.values()
+    ]
+    blocks.append([_hint(f, style) for f in merged.findings if f.severity == "hint"])
+    checked = [site for site in merged.sites if not is_unchecked(site)]  # the summary has the rest
+    sites = [site for site in checked if all_sites or site.verdict == "unknown"]
     for path, group in groupby(sites, key=lambda site: site.span.path):
         blocks.append([style("bold", shown_path(path)), *_table(list(group), style)])
     return "".join("\n".join(lines) + "\n\n" for lines in blocks if lines)

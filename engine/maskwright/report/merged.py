@@ -35,6 +35,11 @@ def merge(reports: list[Report]) -> Merged:
     )
 
 
+def is_unchecked(site: Site) -> bool:
+    """Whether its whole kernel went unchecked, as against no launch getting to this line."""
+    return site.verdict == "unreached" and site.reason.startswith("not checked")
+
+
 def identity_of(finding: Finding) -> tuple[Span, str, str]:
     """Equal for the same fault at one site, reached from several files."""
     return finding.span, finding.code, "" if finding.code in _BOUNDS_CODES else finding.message

@@ -6,6 +6,7 @@ from dataclasses import replace
 from lsprotocol import types
 
 from maskwright.report.figures import byte_size, estimated, percentage
+from maskwright.report.merged import is_unchecked
 from maskwright.report.model import Site
 from maskwright_lsp import view
 from maskwright_lsp.editor import Editor
@@ -34,7 +35,7 @@ def register(editor: Editor) -> None:
 def label(site: Site) -> str:
     """Within the 43 characters that VS Code shows."""
     if site.verdict == "unreached":  # the lens speaks for a whole kernel that was not checked
-        return "" if site.reason.startswith("not checked") else "not reached"
+        return "" if is_unchecked(site) else "not reached"
     parts = [site.verdict.replace("-", " ")]
     if site.lanes:
         parts.append(estimated(f"{percentage(site.active_lanes, site.lanes)} active", site.exact))

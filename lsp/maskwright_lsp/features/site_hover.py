@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from maskwright.report.figures import byte_size, estimated, percentage, plural
+from maskwright.report.merged import is_unchecked
 from maskwright.report.model import Site, SiteRow
 from maskwright_lsp import markdown
 
@@ -20,7 +21,7 @@ _LEGEND = {"#": "active", ".": "masked", "+": "some of each"}
 
 def site_paragraphs(site: Site) -> Iterator[str]:
     """Markdown. Tables are fixed-width blocks, since Neovim does not lay out Markdown's."""
-    if site.reason.startswith("not checked"):
+    if is_unchecked(site):
         yield f"**{site.op}**: {markdown.prose(site.reason)}"
         return
     yield f"**{site.op}: {_HEADLINES[site.verdict]}**"
