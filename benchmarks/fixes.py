@@ -76,7 +76,7 @@ def drop_unused_tests(function: ast.FunctionDef) -> bool:
         for at, statement in enumerate(block if isinstance(block, list) else ()):
             match statement:
                 case ast.Assign([ast.Name(name)], ast.Compare() | ast.BinOp(op=ast.BitAnd())):
-                    if name not in used:
+                    if name not in used and "load(" not in ast.unparse(statement):
                         block[at] = ast.Pass()
                         return True
     return False

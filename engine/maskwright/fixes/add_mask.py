@@ -9,7 +9,7 @@ from maskwright.fixes.address import Address
 from maskwright.fixes.choice import Choice, Chooser
 from maskwright.fixes.condition import Condition, conjunction
 from maskwright.fixes.evidence import Evidence
-from maskwright.fixes.probe import probe
+from maskwright.fixes.probe import Probed, probe
 from maskwright.fixes.proof import lost_only_faults, prove
 from maskwright.fixes.scope import Scope
 from maskwright.fixes.site import Site
@@ -36,21 +36,29 @@ def add_mask(site: Site, only_authors: bool = False) -> Fix | None:
     if not accesses:
         return None
     address = Address(accesses[site.example.index])
-    conditions = list(candidates.stated(address, words))
-    if not only_authors:
-        conditions += candidates.built(address, words, site.view)
+    evidence = Evidence(site, address, words, site.view)
+    stated = list(candidates.stated(address, words))
+    # Building conditions costs more than all else, and the author's own often do.
+    fix = _search(site, accesses, [each for each in stated if evidence.is_authors(each)], evidence)
+    if fix or only_authors or site.remark:
+        return fix
+    return _search(
+        site, accesses, [*stated, *candidates.built(address, words, site.view)], evidence
+    )
+
+
+def _search(
+    site: Site, accesses: dict[int, Probed], conditions: list[Condition], evidence: Evidence
+) -> Fix | None:
+    if not conditions:
+        return None
     trial = Trial(accesses.values(), conditions, site.clock)
-    chooser = Chooser(trial, Evidence(site, address, words, site.view))
-
-    @cache
-    def proven(mask: tuple[Condition, ...]) -> Fix | None:
-        return _prove(site, mask, trial)
-
-    for choice in chooser.choices():
-        if (fix := proven(choice.conditions)) and not _is_ambiguous(site, choice, proven):
-            return fix
-        if fix:
-            break
+    x, y, z = (size - 1 for size in site.example.checked.launch.grid)
+    trial.focus({(0, 0, 0), (x, y, z), site.fault.program})
+    proven = cache(lambda mask: _prove(site, mask, trial))
+    for choice in Chooser(trial, evidence).choices():
+        if fix := proven(choice.conditions):
+            return None if _is_ambiguous(site, choice, proven) else fix
     return None
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from maskwright.fixes.algebra import (
     Algebra,
     Axes,
+    Monomial,
     Motion,
     Polynomial,
     Step,
@@ -138,8 +139,13 @@ class Address:
             return None
         low, high = node.args if node.attr[1] == "l" else node.args[::-1]
         excess = plus(self.algebra.of(low, axes), self.algebra.of(high, axes), -1)
-        index = self.algebra.varying(excess)
+        index = self.algebra.varying({t: f for t, f in excess.items() if not self._is_clamp(t)})
         return Limit(index, plus(plus(index, excess, -1), {(): int(node.attr[2] == "e")}))
+
+    def _is_clamp(self, term: Monomial) -> bool:
+        """As in `end = min(start + CHUNK, n)`: it moves, and is a bound all the same."""
+        atoms = (self.algebra.atoms[atom] for atom in term)
+        return any(atom.op in ("minsi", "select") and "lane" not in atom.within for atom in atoms)
 
     def _rest(self, index: Polynomial, step: Step) -> Polynomial:
         return plus(self.whole, scaled(index, step), -1)

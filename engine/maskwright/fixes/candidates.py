@@ -28,9 +28,12 @@ def stated(address: Address, words: Vocabulary) -> Iterator[Condition]:
     values = address.probed.values
     for text in dict.fromkeys([*words.names, *words.tests]):
         if text in values and values[text].type.bits == 1:
+            test = parse(text)
+            bound = isinstance(test, ast.Compare) and values.get(ast.unparse(test.comparators[0]))
+            on_left = bool(bound and not bound.type.shape)
             for placed in _placements(address, text):
-                condition = Condition(placed, is_stated=True)
-                if any(map(address.is_about, address.limits(condition.nodes(address.probed)[-1]))):
+                condition = Condition(placed._replace(on_left=on_left), is_stated=True)
+                if _is_about(address, condition):
                     yield condition
 
 
@@ -42,8 +45,13 @@ def built(address: Address, words: Vocabulary, view: View) -> Iterator[Condition
         yield Condition(subject, shift=shift)
         own = {subject.text, shift, *_tile_sizes(words, subject.text)}
         for factors in bounds:
-            if own.isdisjoint(factors):
-                yield Condition(subject, False, shift, factors, counts_down)
+            condition = Condition(subject, False, shift, factors, counts_down)
+            if own.isdisjoint(factors) and _is_about(address, condition):
+                yield condition
+
+
+def _is_about(address: Address, condition: Condition) -> bool:
+    return any(map(address.is_about, address.limits(condition.nodes(address.probed)[-1])))
 
 
 def _placements(address: Address, text: str) -> Iterator[Placed]:

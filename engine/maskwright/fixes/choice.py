@@ -47,14 +47,15 @@ class Chooser:
             chosen.append(best)
         for each in chosen[::-1]:
             rest = [other for other in chosen if other is not each]
-            if trial.active(*rest) == trial.active(*chosen):
+            is_spare = not self._evidence.bounds_axis(each) and trial.faults(*rest) == 0
+            if is_spare or trial.active(*rest) == trial.active(*chosen):
                 chosen = rest
         return chosen
 
     def _next(self, chosen: list[Condition]) -> Condition | None:
         trial = self._trial
 
-        def rank(each: Condition) -> tuple[bool, int]:
+        def rank(each: Condition) -> tuple[bool, float]:
             return not self._is_authors(each), trial.faults(*chosen, each)
 
         useful = [

@@ -17,11 +17,16 @@ class Placed(NamedTuple):
     text: str
     axes: tuple[int, ...]
     rank: int
+    on_left: bool = False  # a comparison with a scalar takes the subscript on its left side
 
     def spelled(self) -> ast.expr:
         if len(self.axes) in (0, self.rank):
             return parse(self.text)
         slices = ", ".join(":" if axis in self.axes else "None" for axis in range(self.rank))
+        whole = parse(self.text)
+        if self.on_left and isinstance(whole, ast.Compare):
+            whole.left = parse(f"({ast.unparse(whole.left)})[{slices}]")
+            return whole
         return parse(f"({self.text})[{slices}]")
 
 

@@ -8,7 +8,7 @@ from maskwright.fixes.site import Site, access_of
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Combiner, Node
 
-Filler = Literal["zero", "one", "lowest", "highest", "all bits", "divisor"]
+Filler = Literal["zero", "one", "lowest", "highest", "all bits", "divisor", "absent"]
 
 _MAXIMA = {"maxnumf", "maximumf", "maxsi", "maxui"}
 _MINIMA = {"minnumf", "minimumf", "minsi", "minui"}
@@ -22,6 +22,8 @@ _IDENTITIES: dict[str, Filler] = {
 _OPPOSITES: dict[Filler, Filler] = {"lowest": "highest", "highest": "lowest"}
 _UNCHANGED = {"same", "permute", "reshape", "extf", "truncf", "fp_to_fp", "extsi", "extui"}
 _UNCHANGED |= {"sitofp", "uitofp", "carried", "result"}
+# A kernel that tests an index for being negative skips the lanes that hold -1.
+_TESTS_FOR_ABSENCE = {("sge", 0), ("slt", 0), ("sgt", -1), ("ne", -1), ("eq", -1)}
 _DIVISIONS = {"divf", "precise_divf", "divsi", "divui", "remsi", "remui"}
 
 
@@ -32,7 +34,8 @@ def fillers(site: Site) -> set[Filler]:
         if visit.checked is site.example.checked or visit.access.fault:
             uses = _Uses(users_in(kernel_of(visit.checked.launch.ir)))
             found |= uses.needs(access_of(visit).node)
-    return found - {"divisor"} or {"one" for _ in found}
+    # A divisor and a marker give way to a reduction's identity.
+    return found - {"divisor", "absent"} or found & {"absent"} or {"one" for _ in found}
 
 
 def spell(site: Site, filler: Filler) -> str:
@@ -45,7 +48,7 @@ def spell(site: Site, filler: Filler) -> str:
     low, high = (0, 2 * half - 1) if dtype.startswith("uint") else (-half, half - 1)
     low, high = (0, 1) if dtype == "bool" else (low, high)
     numbers = {"zero": 0, "one": 1, "lowest": low, "highest": high, "all bits": -1 if low else high}
-    return str(numbers[filler])
+    return str(numbers.get(filler, -1))
 
 
 class _Uses:
@@ -67,6 +70,10 @@ class _Uses:
                 yield identity
         elif op in _DIVISIONS and node is user.args[1]:
             yield "divisor"
+        elif op == "cmpi":
+            bound = _bare(user.args[1])
+            if bound.op == "const" and (user.attr, bound.attr) in _TESTS_FOR_ABSENCE:
+                yield "absent"
         elif op in _UNCHANGED or (op == "select" and not user.args[0].type.shape):
             yield from self.needs(user)
         elif op in ("exp", "exp2") or (op == "extern" and "exp" in str(user.attr)):
@@ -109,6 +116,6 @@ def _identity(combiner: Combiner) -> Filler | None:
 
 
 def _bare(node: Node) -> Node:
-    while node.op in ("same", "extf", "truncf"):
+    while node.op in ("same", "extf", "truncf", "extsi"):
         node = node.args[0]
     return node

@@ -10,7 +10,7 @@ import numpy as np
 
 from maskwright.analysis import observe
 from maskwright.analysis.events import Event
-from maskwright.analysis.footprint import conditions
+from maskwright.analysis.footprint import conditions, footprint_of
 from maskwright.analysis.judge import by_view
 from maskwright.analysis.masks import FALSE, TRUE, Mask, mask_of
 from maskwright.analysis.survey import survey
@@ -30,6 +30,7 @@ class Lanes:
 
     event: Event
     view: int
+    span: int  # the bytes from the view's first element to the end of its last
     offset: Sum
     active: Mask
     inside: Mask  # the active lanes that are in bounds
@@ -46,6 +47,17 @@ class Lanes:
     def within(self, keep: Mask) -> "Lanes":
         return replace(self, active=self.active & keep, inside=self.inside & keep)
 
+    def of_program(self, program: tuple[int, int, int]) -> "Lanes":
+        """Its counts are multiples of that one program's."""
+        point = {self.event.context.program_dim + axis: at for axis, at in enumerate(program)}
+        return replace(
+            self,
+            offset=self.offset.at(point),
+            active=self.active.at(point),
+            inside=self.inside.at(point),
+            values={n: v.at(point) if isinstance(v, Mask) else v for n, v in self.values.items()},
+        )
+
     def faults(self, keep: Mask) -> int:
         """How many lanes are out of bounds in spite of a further mask."""
         return self.count(self.active & keep) - self.count(self.inside & keep)
@@ -57,9 +69,9 @@ Narrowed = Sequence[tuple[Lanes, Mask]]  # runs, each with the lanes that a new 
 def lanes_of(
     launch: Launch, access: Access, clock: Clock, extra: Sequence[Node] = ()
 ) -> list[Lanes]:
-    """The runs whose addresses are known. `extra` are new nodes to compute, operands first.
+    """Each run of an access. `extra` are new nodes to compute, operands first.
 
-    Raises TooBig.
+    Raises TooBig where the addresses cannot be had as tables.
     """
     kernel = kernel_of(launch.ir)
     # A store that the kernel does not list changes no memory, and has its operands evaluated.
@@ -94,16 +106,11 @@ def loses_work(runs: Narrowed) -> bool:
 
 
 def _loses_element(runs: Narrowed) -> bool:
-    surveys = (
-        survey(dropped, lanes.event.sizes, lanes.offset)
-        for lanes, keep in runs
-        for dropped in _dropped(lanes.inside, keep)
-    )
-    ends = [each for each in surveys if each.points]
+    ends = [address for run in runs for address in _ends_of_dropped(*run)]
     if not ends:
         return False
-    for address in (min(end.low for end in ends), max(end.high for end in ends)):
-        kept = ((lanes.inside & keep, lanes.offset, lanes.event.sizes) for lanes, keep in runs)
+    for address in {min(ends), max(ends)}:
+        kept = ((lanes.active & keep, lanes.offset, lanes.event.sizes) for lanes, keep in runs)
         if not any(_touches(*each, address) for each in kept):
             return True
     if sum(prod(_sizes(*run).values()) for run in runs) > LARGEST:
@@ -114,20 +121,33 @@ def _loses_element(runs: Narrowed) -> bool:
 
 def _split(launch: Launch, event: Event) -> Iterator[Lanes]:
     values = dict(zip(event.access.values, event.values, strict=True))
-    for mask, pointer in event.parts:
-        if isinstance(pointer.offset, Sum) and pointer.offset.is_roomy:
-            for index, live in by_view(pointer, both(event.guard, mask)):
-                if index >= 0 and (active := possible(live)) is not FALSE:
-                    bounds = conditions(launch.views[index], pointer.offset, event.width)
-                    inside = reduce(and_, bounds, active)
-                    yield Lanes(event, index, pointer.offset, active, inside, values)
+    # Any further part is of lanes whose address comes from a bad read.
+    mask, pointer = event.parts[0]
+    if not isinstance(pointer.offset, Sum) or not pointer.offset.is_roomy:
+        raise TooBig
+    for index, live in by_view(pointer, both(event.guard, mask)):
+        if index >= 0 and (active := possible(live)) is not FALSE:
+            view = launch.views[index]
+            inside = reduce(and_, conditions(view, pointer.offset, event.width), active)
+            span = footprint_of(view).span
+            yield Lanes(event, index, span, pointer.offset, active, inside, values)
 
 
-def _dropped(live: Mask, keep: Mask) -> Iterator[Mask]:
-    for table in keep.tables:
-        yield live & mask_of(~table)
-    for limit in keep.limits:
-        yield live & ~Mask((), (limit,))
+def _ends_of_dropped(lanes: Lanes, keep: Mask) -> Iterator[int]:
+    """The lowest and highest address in bounds among the lanes that fail each part of a mask."""
+    failures = [
+        *(mask_of(~table) for table in keep.tables),
+        *(~Mask((), (each,)) for each in keep.limits),
+    ]
+    for failure in failures:
+        try:
+            found = survey(lanes.inside & failure, lanes.event.sizes, lanes.offset)
+        except TooBig:  # the bounds tie all dimensions together
+            found = survey(lanes.active & failure, lanes.event.sizes, lanes.offset)
+            if found.low < 0 <= found.high:
+                raise
+        if found.points:
+            yield from (end for end in (found.low, found.high) if 0 <= end < lanes.span)
 
 
 def _sizes(lanes: Lanes, keep: Mask) -> Sizes:

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from functools import cached_property
 
+from maskwright.analysis.facts import Fault
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Access
 from maskwright.launch import View
@@ -20,12 +21,14 @@ class OutOfTime(Exception):
 
 
 class Clock:
+    """Counts processor time, so that a busy machine finds the same fixes."""
+
     def __init__(self, budget_s: float) -> None:
-        self._deadline = time.perf_counter() + budget_s
+        self._deadline = time.process_time() + budget_s
 
     def left(self) -> float:
         """The seconds that remain. Raises OutOfTime where there are none."""
-        seconds = self._deadline - time.perf_counter()
+        seconds = self._deadline - time.process_time()
         if seconds <= 0:
             raise OutOfTime
         return seconds
@@ -65,10 +68,14 @@ class Site:
         return [visit for visit in self.faults if visit.checked is self.faults[0].checked][-1]
 
     @property
+    def fault(self) -> Fault:
+        assert self.example.access.fault
+        return self.example.access.fault
+
+    @property
     def view(self) -> View:
         """The tensor that the example overruns."""
-        assert self.example.access.fault
-        return self.example.checked.launch.views[self.example.access.fault.view]
+        return self.example.checked.launch.views[self.fault.view]
 
     @cached_property
     def indices(self) -> dict[Checked, list[int]]:

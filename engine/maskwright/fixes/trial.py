@@ -1,11 +1,12 @@
 """Tries conditions on the lanes of a site in one launch, without compiling each."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache, reduce
 from operator import and_
 
 from maskwright.analysis.masks import TRUE, Mask
-from maskwright.analysis.tables import TooBig
+from maskwright.analysis.tables import LARGEST, TooBig
 from maskwright.analysis.values import as_bool, sure
 from maskwright.fixes.address import Address
 from maskwright.fixes.condition import Condition
@@ -15,16 +16,19 @@ from maskwright.fixes.probe import Probed
 from maskwright.fixes.site import Clock
 from maskwright.ir.nodes import Node
 
+_Runs = dict[Probed, list[Lanes]]
+
 
 class Trial:
     def __init__(
         self, accesses: Iterable[Probed], conditions: Sequence[Condition], clock: Clock
     ) -> None:
         self._clock = clock
-        self._runs: dict[Probed, list[Lanes]] = {}
+        self._runs: _Runs = {}
+        self._counted = self._runs
         self._nodes: dict[Probed, dict[Condition, Node]] = {}
         self._address, self._all_sizes = cache(Address), cache(AllSizes)
-        self._is_explained = cache(self._explain)
+        self._is_explained, self._is_foreign = cache(self._explain), cache(self._test_foreign)
         self.faults, self.active = cache(self._faults), cache(self._active)
         self.is_harmless = cache(self._is_harmless)
         for probed in accesses:
@@ -35,20 +39,37 @@ class Trial:
         # A helper's other callers may pass what a condition cannot be applied to.
         self.usable = [c for c in conditions if all(c in each for each in self._nodes.values())]
 
-    def _faults(self, *conditions: Condition) -> int:
-        """The lanes that are out of bounds all the same."""
-        try:
-            return sum(lanes.faults(keep) for lanes, keep in self._narrowed(conditions))
-        except TooBig:
-            if not conditions:
-                raise
-            return self.faults()
+    def focus(self, programs: Collection[tuple[int, int, int]]) -> None:
+        """Count in some programs only, if the launch is large. Counts just guide the choice."""
+        runs = (lanes for each in self._runs.values() for lanes in each)
+        if sum(math.prod(lanes.inside.sizes.values()) for lanes in runs) > LARGEST:
+            self._counted = {
+                probed: [lanes.of_program(each) for each in programs for lanes in runs]
+                for probed, runs in self._runs.items()
+            }
 
-    def _active(self, *conditions: Condition) -> int:
-        return sum(lanes.count(lanes.active & keep) for lanes, keep in self._narrowed(conditions))
+    def _faults(self, *conditions: Condition) -> float:
+        """The lanes that are out of bounds all the same; NaN where they cannot be counted."""
+        try:
+            return sum(
+                lanes.faults(keep) for lanes, keep in self._narrowed(conditions, self._counted)
+            )
+        except TooBig:
+            return math.nan
+
+    def _active(self, *conditions: Condition) -> float:
+        runs = self._narrowed(conditions, self._counted)
+        try:
+            return sum(lanes.count(lanes.active & keep) for lanes, keep in runs)
+        except TooBig:
+            return math.nan
 
     def _is_harmless(self, *conditions: Condition) -> bool:
         """Whether every lane that the conditions turn off was out of bounds or of no use."""
+        # With a test on something else, such as `pid == 0`, one program's lanes would seem to
+        # stand in for those of the others.
+        if any(self._is_foreign(each) and not self._is_explained(each) for each in conditions):
+            return False
         if not loses_work(self._narrowed(conditions)):
             return True
         explained = [each for each in conditions if self._is_explained(each)]
@@ -58,11 +79,21 @@ class Trial:
         pairs = zip(self._narrowed(explained), self._narrowed(rest), strict=True)
         return not loses_work([(lanes.within(first), keep) for (lanes, first), (_, keep) in pairs])
 
-    def _narrowed(self, conditions: Sequence[Condition]) -> list[tuple[Lanes, Mask]]:
+    def _test_foreign(self, condition: Condition) -> bool:
+        return not all(
+            self._address(probed).is_about(limit)
+            for probed, nodes in self._nodes.items()
+            for limit in self._address(probed).limits(nodes[condition])
+            if not limit or limit.index
+        )
+
+    def _narrowed(
+        self, conditions: Sequence[Condition], among: _Runs | None = None
+    ) -> list[tuple[Lanes, Mask]]:
         self._clock.left()
         return [
             (lanes, reduce(and_, (_kept(lanes, self._nodes[probed][c]) for c in conditions), TRUE))
-            for probed, runs in self._runs.items()
+            for probed, runs in (among or self._runs).items()
             for lanes in runs
         ]
 
