@@ -79,6 +79,12 @@ def test_kept_calls_go_when_a_caller_changes(project):
     assert (findings(report), set(sources(report).values())) == ([], {"test"})
 
 
+def test_guesses_give_way_to_tests_so_that_the_first_check_equals_the_next(project):
+    first, second = (project.check("src/pack/gain.py") for _ in range(2))
+    assert set(first.sites) == set(second.sites)
+    assert all("test_layer" in call for call in first.kernels[0].calls)
+
+
 def test_a_damaged_cache_is_made_again(project):
     project.check("src/pack/gain.py")
     (file,) = project.cache.rglob("*.json")

@@ -1,17 +1,16 @@
 """What the recorder needs of Triton's and torch's internals. It works with a real GPU too."""
 
 import functools
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import triton.language as tl
 from triton.runtime.jit import JITFunction, KernelInterface
 
 _DEEPEST_NESTING = 8
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class Seen(NamedTuple):
@@ -41,7 +40,7 @@ def spy_on_launches(around: Callable[[Seen], Any], interpreted: bool = False) ->
             with around(_seen(self, args, kwargs, grid)):
                 return original(self, *args, grid=grid, warmup=warmup, **kwargs)
 
-        return run
+        return hidden_from_compiler(run)
 
     for cls, original in originals.items():
         cls.run = spying(original)
@@ -132,18 +131,14 @@ def storage_identity(tensor: Any) -> int | None:
     return int(tensor.untyped_storage()._cdata)
 
 
-@contextmanager
-def hidden_from_compiler() -> Iterator[None]:
-    """Keep `torch.compile` from tracing our own code in the middle of the user's."""
-    if "torch._dynamo" not in sys.modules:
-        yield
-        return
-    set_handler = torch._C._dynamo.eval_frame.set_eval_frame
-    handler = set_handler(None)
-    try:
-        yield
-    finally:
-        set_handler(handler)
+def hidden_from_compiler(function: _F, with_callees: bool = True) -> _F:
+    """Keep `torch.compile` from tracing our code when it runs in the middle of the user's."""
+    frames = torch._C._dynamo.eval_frame
+    if hasattr(frames, "set_code_exec_strategy"):
+        skip, default = frames._FrameAction.SKIP, frames._FrameAction.DEFAULT
+        strategy = frames._FrameExecStrategy(skip, skip if with_callees else default)
+        frames.set_code_exec_strategy(function.__code__, strategy)
+    return function
 
 
 def before_each_backward(prepare: Callable[[], None]) -> None:
@@ -159,7 +154,7 @@ def before_each_backward(prepare: Callable[[], None]) -> None:
             prepare()
             return original(self, *args)
 
-        return apply
+        return hidden_from_compiler(apply, with_callees=False)
 
     for name in ("apply", "apply_boxed"):
         if name in vars(node):

@@ -28,8 +28,7 @@ def record_command(command: list[str]) -> int:
             return _CANNOT_RUN
         files = sorted(Path(folder).iterdir())
         found = journal.entries_by_file(x for file in files for x in file.read_bytes().splitlines())
-    # The rest of a command line may hold secrets, and recordings get passed around.
-    origin = " ".join(os.path.basename(word) for word in command[:2] if not word.startswith("-"))
+    origin = _name_of(command)
     try:
         for path, entries in found.items():
             _add(store, path, [replace(entry, origin=origin) for entry in entries])
@@ -38,6 +37,14 @@ def record_command(command: list[str]) -> int:
         return status or _CANNOT_RUN
     _say(_summary(found, store))
     return status
+
+
+def _name_of(command: list[str]) -> str:
+    """The rest of a command line may hold secrets, and recordings get passed around."""
+    if command[1:2] == ["-m"]:
+        return " ".join([os.path.basename(command[0]), *command[1:3]])
+    scripts = [word for word in command[1:] if word.endswith(".py")]
+    return " ".join(map(os.path.basename, [command[0], *scripts[:1]]))
 
 
 def _run(command: list[str], journals: str) -> int:

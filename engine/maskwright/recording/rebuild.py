@@ -52,6 +52,11 @@ def run_backward(result: Any, layouts: tuple[Tensor, ...] = ()) -> None:
         torch.autograd.backward(outputs, gradients)
 
 
+def run_backward_once() -> None:
+    """The first backward pass with given gradients imports half a second's worth of torch."""
+    run_backward(torch.ones(1, requires_grad=True) + 1)
+
+
 def _outputs(result: Any) -> Iterator[Any]:
     if isinstance(result, torch.Tensor):
         yield result

@@ -60,7 +60,7 @@ class Recorder:
         """The note goes out before the launch, which may well end the process."""
         with unwatched():
             # Recording must never change what the program does.
-            with suppress(Exception), launch_spy.hidden_from_compiler():
+            with suppress(Exception):
                 self._note(seen, sys._getframe())
             yield
 

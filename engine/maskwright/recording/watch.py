@@ -43,6 +43,7 @@ class Visit:
     call: Call
     with_contents: bool
 
+    @launch_spy.hidden_from_compiler
     def __call__(self, frame: FrameType, event: str, argument: Any) -> Visit:
         return self
 
@@ -64,6 +65,7 @@ class Watcher:
         self._files: dict[str, bool] = {}
         self._by_context: weakref.WeakKeyDictionary[Any, Visit] = weakref.WeakKeyDictionary()
 
+    @launch_spy.hidden_from_compiler
     def start(self) -> None:
         """Watch this thread, unless a debugger or a coverage tool already does."""
         if sys.gettrace() is None:
@@ -78,12 +80,12 @@ class Watcher:
         finally:
             sys.settrace(outer)
 
+    @launch_spy.hidden_from_compiler
     def trace(self, frame: FrameType, event: str, argument: Any) -> Visit | None:
         if self._files.get(frame.f_code.co_filename) is False:
             return None
         try:
-            with launch_spy.hidden_from_compiler():
-                visit = self._enter(frame)
+            visit = self._enter(frame)
         except Exception:  # watching must never change what the program does
             return None
         frame.f_trace_lines = visit is None

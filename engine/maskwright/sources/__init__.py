@@ -10,7 +10,9 @@ from maskwright.pipeline.run import Run
 
 
 def warm_up() -> None:
+    """Import what each check would otherwise import afresh."""
     importlib.import_module("maskwright.sources.order")
+    importlib.import_module("maskwright.recording.rebuild").run_backward_once()
 
 
 def gather(run: Run, session: Session) -> None:

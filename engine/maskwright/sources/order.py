@@ -3,6 +3,7 @@
 import weakref
 
 from maskwright.capture import Session
+from maskwright.pipeline.checked import Checked
 from maskwright.pipeline.run import Run
 from maskwright.sources.driver import has_main_block, run_file
 from maskwright.sources.examples import examples_in, run_example
@@ -37,9 +38,16 @@ def gather(run: Run, session: Session) -> None:
 def gather_later(run: Run) -> None:
     if tests := _unfinished.pop(run, None):
         tests.finish()
+        run.forget(_superseded(run))
         for kernel in run.unchecked():
             if tests.outcome and kernel in run.reasons:
                 run.reasons[kernel] += f"; {tests.outcome}"
+
+
+def _superseded(run: Run) -> set[Checked]:
+    """Guesses for kernels that tests have since reached. A later check would not make them."""
+    tested = {each.launch.kernel for each in run.checked if each.source == "test"}
+    return {c for c in run.checked if c.source == "inferred" and c.launch.kernel in tested}
 
 
 def _run_own_code(replayer: Replayer) -> None:
