@@ -95,7 +95,7 @@ class _Kernel:
             if len(names) + len(extra) > len(args):
                 names = [name for name in names if name not in omitted]
         given = dict(zip(names + extra, args, strict=True), **kwargs)
-        values = {name: v for name, v in (self._constants | given).items() if name in parameters}
+        values = {name: v for name, v in (given | self._constants).items() if name in parameters}
         expression = self._heuristics.GridExpr.from_meta(self._meta, config)
         grid = expression.eval_slow({**config.kwargs, **values, **given})
         return {**values, **fixed, "debug": self._meta.get("assert_indirect_indexing", True)}, grid

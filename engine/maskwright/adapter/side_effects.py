@@ -70,6 +70,11 @@ def _silence_proton(patches: Patches, module: ModuleType) -> None:
     for name in ("start", "activate", "deactivate", "finalize", "enter_scope", "exit_scope"):
         patches.set(module, name, returning(0))
     patches.update(module, dict.fromkeys(("scope", "cpu_timed_scope", "state"), Idle))
+    viewer = ModuleType(f"{module.__name__}.viewer")  # there is no profile for it to read
+    vars(viewer).update(parse=returning((None, [])), print_tree=returning(None))
+    patches.set(module, "viewer", viewer)
+    sys.modules[viewer.__name__] = viewer
+    patches.callback(sys.modules.pop, viewer.__name__, None)
 
 
 LATE: dict[str, Patcher] = {"triton.profiler": _silence_proton}
