@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -35,9 +36,10 @@ def vscode(program, require, environment, tmp_path):
     # code-server needs the Node that was installed with it.
     environment["PATH"] = os.pathsep.join([os.path.dirname(code_server), environment["PATH"]])
     base = [code_server, "--user-data-dir", tmp_path / "user", "--extensions-dir", tmp_path / "ext"]
-    subprocess.run([*base, "--install-extension", vsix], env=environment, check=True)
 
-    def play(scenario, project, *flags):
+    def play(scenario, project, *flags, extensions=()):
+        installs = [f"--install-extension={each}" for each in (vsix, *extensions)]
+        subprocess.run([*base, *installs], env=environment, check=True)
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
         quiet = ["--disable-telemetry", "--disable-update-check", "--disable-proxy"]
@@ -65,9 +67,9 @@ def vscode(program, require, environment, tmp_path):
 
 
 def project_with_python(folder, python):
-    """Its `.venv` leaves the file `ran` behind whenever it is used."""
+    """Its `.venv` writes its process id to the file `ran` whenever it is used."""
     project = write(folder, "project/k.py", BUGGY).parent
-    script = f'#!/bin/sh\ntouch "{folder}/ran"\nexec "{python}" "$@"\n'
+    script = f'#!/bin/sh\necho $$ >"{folder}/ran"\nexec "{python}" "$@"\n'
     write(project, ".venv/bin/python", script).chmod(0o755)
     return project
 
@@ -86,13 +88,32 @@ def test_nothing_runs_until_trust_then_squiggle_hint_hover_fix_save_clean(vscode
     assert any(".venv: using" in log.read_text() for log in tmp_path.glob("**/Maskwright.log"))
 
 
-def test_a_missing_package_is_offered_from_the_extensions_own_copy(vscode, tmp_path):
+def test_the_interpreter_is_followed_and_trouble_shows_only_in_the_status_bar(vscode, tmp_path):
+    project = project_with_python(tmp_path, sys.executable)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
-    project = project_with_python(tmp_path, tmp_path / "bare/bin/python")
-    setting = {"maskwright.interpreter": "${workspaceFolder}/.venv/bin/python"}
-    write(project, ".vscode/settings.json", json.dumps(setting))
-    seen = vscode("missingPackage", project, "--disable-workspace-trust")
+    write(next(tmp_path.glob("bare/lib/*/site-packages")), "triton.py", "")
+    bare = str(tmp_path / "bare/bin/python")
+    write(tmp_path, "selected", bare)
+    selector = python_extension(tmp_path)
+    seen = vscode("interpreters", project, "--disable-workspace-trust", extensions=[selector])
     *command, package = seen["command"].split()
-    assert command == ["uv", "pip", "install", "--python", str(tmp_path / "bare/bin/python")]
+    assert command == ["uv", "pip", "install", "--python", bare]
     assert (Path(package) / "engine/maskwright/cli/check.py").is_file()
     assert seen["popups"] == 0
+
+
+def python_extension(folder):
+    """A stand-in for the Python extension, whose interpreter is named in the file `selected`."""
+    manifest = {
+        "publisher": "ms-python",
+        "name": "python",
+        "version": "1.0.0",
+        "engines": {"vscode": "^1.91.0"},
+        "main": "main.js",
+        "activationEvents": [],
+    }
+    code = (HERE / "python_extension.js").read_text()
+    with zipfile.ZipFile(folder / "python.vsix", "w") as vsix:
+        vsix.writestr("extension/package.json", json.dumps(manifest))
+        vsix.writestr("extension/main.js", code)
+    return folder / "python.vsix"

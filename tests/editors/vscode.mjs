@@ -1,15 +1,20 @@
 // Plays a user in VS Code, and prints as JSON what they saw.
 // vscode.mjs SCENARIO CHROMIUM ADDRESS PROJECT SCRATCH
-import { existsSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const { chromium } = createRequire(new URL("../../vscode-extension/", import.meta.url))("playwright-core");
+const { chromium } = createRequire(new URL("../../vscode-extension/", import.meta.url))(
+  "playwright-core",
+);
 const [scenario, executablePath, address, project, scratch] = process.argv.slice(2);
 
 const browser = await chromium.launch({
   executablePath,
-  args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-background-networking"],
+  args: [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--disable-background-networking",
+  ],
 });
 const page = await browser.newPage({ viewport: { width: 1200, height: 760 } });
 page.setDefaultTimeout(90_000);
@@ -73,10 +78,25 @@ const scenarios = {
     return seen;
   },
 
-  async missingPackage() {
+  async interpreters() {
     await status("not installed").click();
-    const offer = page.locator(".quick-input-list .monaco-list-row", { hasText: "Install Maskwright" });
+    const offer = page.locator(".quick-input-list .monaco-list-row", {
+      hasText: "Install Maskwright",
+    });
     const command = await textOf(offer.locator(".quick-input-list-label-meta"));
+    await page.keyboard.press("Escape");
+
+    writeFileSync(`${scratch}/selected`, `${project}/.venv/bin/python`);
+    await status("1 error").waitFor();
+
+    process.kill(Number(readFileSync(`${scratch}/ran`, "utf8")), "SIGKILL");
+    await status("1 error").waitFor({ state: "hidden" });
+    await status("1 error").waitFor();
+
+    mkdirSync(`${project}/.vscode`);
+    writeFileSync(`${project}/.vscode/settings.json`, '{"maskwright.interpreter": "gone/python"}');
+    await status("no Python").waitFor();
+    await squiggles.waitFor({ state: "hidden" });
     return { command, popups: await popups.count() };
   },
 };

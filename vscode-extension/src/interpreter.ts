@@ -48,8 +48,8 @@ export async function pythonExtension(
 }
 
 /**
- * The first interpreter with Maskwright and Triton. Failing that, the one most worth installing
- * into. `neutralFolder` is where they are tried, so that no project file is imported.
+ * The first interpreter with Triton, as that is where the kernels run; else any that works.
+ * They are tried in `neutralFolder`, so that no project file is imported.
  */
 export async function findInterpreter(
   folder: vscode.Uri | undefined,
@@ -62,12 +62,14 @@ export async function findInterpreter(
       const options = { cwd: neutralFolder, timeout: PROBE_TIMEOUT_MS };
       const { stdout } = await promisify(execFile)(command, ["-c", PROBE], options);
       const found = JSON.parse(stdout.trim().split("\n").at(-1) ?? "") as Interpreter;
-      const lacking = (["maskwright", "triton"] as const).filter((name) => !found[name]);
-      if (lacking.length === 0) {
+      if (path.isAbsolute(command)) {
+        found.executable = command; // it may be a script that sets up the environment
+      }
+      if (found.triton) {
         log.info(`${origin}: using ${found.executable}`);
         return found;
       }
-      log.info(`${origin}: ${found.executable} lacks ${lacking.join(" and ")}`);
+      log.info(`${origin}: ${found.executable} has no Triton`);
       working.push(found);
     } catch (error) {
       const { code, stderr } = error as { code?: unknown; stderr?: string };
@@ -75,9 +77,7 @@ export async function findInterpreter(
       log.info(`${origin}: ${command}: ${why}`);
     }
   }
-  return (
-    working.find((each) => each.triton) ?? working.find((each) => each.maskwright) ?? working[0]
-  );
+  return working.find((each) => each.maskwright) ?? working[0];
 }
 
 async function candidates(
