@@ -12,3 +12,4 @@ class Job:
     settings: Settings = field(default_factory=Settings)
     fixes: bool = True  # look for fixes once the verdicts are out
     advice: bool = True  # run the checks beyond bounds once the verdicts are out
+    prompt: bool = True  # someone waits for the first verdicts, so guess while tests are pending
