@@ -44,7 +44,8 @@ class Checker:
         settings = replace(project.settings, infer=not self._options.no_inference)
         if self._options.no_tests:
             settings = replace(settings, test_budget_s=0)
-        return Job(str(path), project.root, settings, fixes=False, advice=False)
+        prompt = bool(self._options.saves)
+        return Job(str(path), project.root, settings, fixes=False, advice=False, prompt=prompt)
 
     async def check(self, path: Path) -> Report:
         started = time.monotonic()

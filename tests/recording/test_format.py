@@ -54,6 +54,9 @@ def test_a_version_1_recording_from_a_gpu_finds_a_planted_bug(tmp_path):
     project.write(FILE, VERSION_1, imports=False)
     report = project.check("ops.py")
     assert (set(sources(report).values()), findings(report)) == ({"recorded"}, [])
+    # One call was made inside a CUDA graph, where indices cannot be read.
+    (reason,) = (site.reason for site in report.sites if site.verdict == "unknown")
+    assert "were not kept" in reason
     project.edit("ops.py", "row * width", "(row + 1) * width")
     assert findings(project.check("ops.py")) == [("out-of-bounds", "error")]
 

@@ -85,6 +85,13 @@ def test_guesses_give_way_to_tests_so_that_the_first_check_equals_the_next(proje
     assert all("test_layer" in call for call in first.kernels[0].calls)
 
 
+def test_where_nobody_waits_only_what_tests_leave_is_inferred(project):
+    project.write("src/pack/gain.py", GAIN, SCALE)
+    report = project.check("src/pack/gain.py", prompt=False)
+    assert list(sources(report).values()) == ["test", "test", "inferred"]
+    assert "inferring a call of Gain.apply" not in project.activities
+
+
 def test_a_damaged_cache_is_made_again(project):
     project.check("src/pack/gain.py")
     (file,) = project.cache.rglob("*.json")

@@ -97,9 +97,9 @@ class Project:
         lines = (self.root / name).read_text().splitlines()
         return next(number for number, line in enumerate(lines, 1) if text in line)
 
-    def check(self, name, advice=False, **settings):
+    def check(self, name, advice=False, prompt=True, **settings):
         settings = Settings(**{"analysis_budget_s": 20, "timeout_s": 300, **settings})
-        job = Job(str(self.root / name), str(self.root), settings, fixes=False, advice=advice)
+        job = Job(str(self.root / name), str(self.root), settings, False, advice, prompt)
         self.activities = []
         with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(self.cache)):
             return check_file(job, self.memo, lambda early: self.activities.append(early.activity))

@@ -29,19 +29,28 @@ def gather(run: Run, session: Session) -> None:
     if run.job.settings.test_budget_s:
         tests.replay_kept(own_only=False)
         _unfinished[run] = tests
-    if run.job.settings.infer:
-        infer(replayer)
-    for kernel in run.unchecked():
-        run.explain(kernel, "nothing in the file launches it, and inference is turned off")
+    if run.job.prompt or run not in _unfinished:
+        _infer(replayer)
 
 
 def gather_later(run: Run) -> None:
     if tests := _unfinished.pop(run, None):
         tests.finish()
-        run.forget(_superseded(run))
+        if run.job.prompt:
+            run.forget(_superseded(run))
+        else:
+            _infer(Replayer.of(run))
         for kernel in run.unchecked():
             if tests.outcome and kernel in run.reasons:
                 run.reasons[kernel] += f"; {tests.outcome}"
+
+
+def _infer(replayer: Replayer) -> None:
+    run = replayer.run
+    if run.job.settings.infer:
+        infer(replayer)
+    for kernel in run.unchecked():
+        run.explain(kernel, "nothing in the file launches it, and inference is turned off")
 
 
 def _superseded(run: Run) -> set[Checked]:

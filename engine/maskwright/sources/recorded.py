@@ -3,6 +3,8 @@
 import os
 from dataclasses import replace
 
+from maskwright.adapter.values.history import NEVER_WRITTEN
+from maskwright.analysis.facts import AccessFacts
 from maskwright.launch import Place
 from maskwright.recording import format
 from maskwright.recording.calls import Call
@@ -15,6 +17,7 @@ from maskwright.sources.examples import suggest_examples
 from maskwright.sources.replay import Attempt, Replayer, brief
 
 _AGAIN = "record again with `maskwright record -- COMMAND`"
+_NOT_KEPT = "were not kept with the call"
 _RANDOM_FLOATS = "an address depends on float values, which are not kept with a call"
 
 
@@ -83,7 +86,17 @@ def is_current(replayer: Replayer, stamp: Stamp) -> bool:
 
 
 def _keep(replayer: Replayer, attempt: Attempt) -> None:
+    lost = any(tensor.holds_indices and tensor.data is None for tensor in attempt.call.tensors())
+
+    def reword(access: AccessFacts) -> AccessFacts:
+        return (
+            replace(access, reason=access.reason.replace(NEVER_WRITTEN, _NOT_KEPT))
+            if lost
+            else access
+        )
+
     for checked in attempt.checked:
+        checked.facts = replace(checked.facts, accesses=tuple(map(reword, checked.facts.accesses)))
         views = checked.launch.views
         invented = any("float" in views[index].dtype for index in checked.facts.read)
         replayer.keep(replace(attempt, checked=[checked]), _RANDOM_FLOATS if invented else "")

@@ -24,7 +24,7 @@ _OPTIONS = (
     *("-o", "addopts=", "-o", "filterwarnings=", "-o", "required_plugins="),
     *("--assert=plain", "--capture=no", "--tb=no", "--continue-on-collection-errors", "-qq"),
 )
-_SHARE_OF_ONE = 1 / 5  # of the budget
+_SHARE_OF_ONE = 1 / 5  # of the budget, in processor time, which a busy machine does not use up
 _SLOW_SHARE = 1 / 15
 
 
@@ -72,7 +72,7 @@ class _Plugin:
 
     def pytest_runtestloop(self, session: Any) -> bool:
         launch_spy.spy_on_launches(self._recorder.around)
-        signal.signal(signal.SIGALRM, _time_is_up)
+        signal.signal(signal.SIGPROF, _time_is_up)
         for file in dict.fromkeys(candidate.path for candidate in self._candidates):
             here = [candidate for candidate in self._candidates if candidate.path == file]
             if any(candidate.kernels & self._chooser.missing for candidate in here):
@@ -88,18 +88,18 @@ class _Plugin:
         for family, item in self._chooser.schedule(_families(items, candidates)):
             self._send(messages.started(item.nodeid))
             self._recorder.begin(item.nodeid)
-            started = time.monotonic()
+            started = time.process_time()
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
-            family.slow = time.monotonic() - started > self._budget_s * _SLOW_SHARE
+            family.slow = time.process_time() - started > self._budget_s * _SLOW_SHARE
 
     @pytest.hookimpl(wrapper=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_call(self) -> Generator[None, Any, Any]:
-        signal.setitimer(signal.ITIMER_REAL, self._budget_s * _SHARE_OF_ONE, 0.5)
+        signal.setitimer(signal.ITIMER_PROF, self._budget_s * _SHARE_OF_ONE, 0.5)
         try:
             with self._recorder.watcher.watching():
                 return (yield)
         finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.setitimer(signal.ITIMER_PROF, 0)
 
     @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
