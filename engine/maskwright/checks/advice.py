@@ -84,6 +84,10 @@ class Advice:
         with contained():
             yield
 
+    def overtime(self) -> None:
+        """A check that has found something gets its allowance anew, to describe it well."""
+        self._deadline = time.process_time() + self.turn_s
+
     @property
     def seconds_left(self) -> float:
         return max(self._deadline - time.process_time(), 0)

@@ -43,7 +43,7 @@ class Sample:
 
 
 def some_programs(grid: Program, most: int) -> Programs:
-    """All of a grid if that fits; otherwise programs from the start, middle and end of each axis."""
+    """All of a grid if that fits; else programs from the start, middle and end of each axis."""
     counts = list(grid)
     while prod(counts) > most and max(counts) > _FEWEST:
         counts[counts.index(max(counts))] = max(_FEWEST, max(counts) // 2)

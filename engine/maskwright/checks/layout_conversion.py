@@ -17,15 +17,13 @@ def check(advice: Advice, compiled: dict[Checked, Compiled]) -> None:
     target = advice.run.job.settings.target
     for checked, accesses in compiled.items():
         facts = checked.facts.accesses
-        largest = max(prod(access.tile) for access in facts)
         for index, access in accesses.items():
             if not access.conversion or not facts[index].lanes:
                 continue
             kind, span = facts[index].kind, advice.site(checked, index)
             when = "after" if kind == "load" else "before"
             what = f"sends the value through shared memory {when} this {kind}"
-            # The result of a reduction, or a row that is broadcast, is converted as a rule.
-            if prod(access.conversion.source.shape) < largest or _has_copies(access.conversion):
+            if _is_routine(checked, access.conversion):
                 advice.note(span, f"The compiler {what}.")
                 continue
             message = (
@@ -35,9 +33,14 @@ def check(advice: Advice, compiled: dict[Checked, Compiled]) -> None:
             advice.add(Finding(span, CODE, "hint", message, advice.launched(checked)))
 
 
-def _has_copies(conversion: Conversion) -> bool:
-    layouts = conversion.source, conversion.target
-    return not all(any(step) for each in layouts for step in (*each.lanes, *each.warps))
+def _is_routine(checked: Checked, conversion: Conversion) -> bool:
+    source, target = conversion.source, conversion.target
+    # The result of a reduction, or a row that is broadcast, is converted as a rule.
+    is_minor = prod(source.shape) < max(prod(access.tile) for access in checked.facts.accesses)
+    has_copies = not all(any(s) for each in (source, target) for s in (*each.lanes, *each.warps))
+    # Vector widths follow the divisibility of sizes, and guessed ones are ragged on purpose.
+    is_the_guess = checked.source == "inferred" and source.run[0] == target.run[0]
+    return is_minor or has_copies or is_the_guess
 
 
 def _reason(conversion: Conversion) -> str:

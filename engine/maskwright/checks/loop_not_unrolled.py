@@ -4,15 +4,19 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import z3
+
 from maskwright.analysis.facts import LoopFacts
+from maskwright.analysis.symbolic import Symbolic
 from maskwright.checks.advice import Advice
 from maskwright.ir.flatten import kernel_of
-from maskwright.ir.nodes import Loop
+from maskwright.ir.nodes import Loop, reachable
 from maskwright.pipeline.checked import Checked
 from maskwright.report.model import Finding, Span
 
 CODE = "loop-not-unrolled"
 _SHORT = 8
+_LAUNCHES = 8
 
 
 @dataclass
@@ -38,8 +42,9 @@ def check(advice: Advice) -> None:
 def _loops(advice: Advice) -> dict[Span, _Seen]:
     """By the first line of each loop."""
     files, loops = advice.run.files, dict[Span, _Seen]()
+    typical = advice.launches(_LAUNCHES)
     for checked in advice.run.checked:
-        for facts in checked.facts.loops:
+        for facts in (*checked.facts.loops, *(_computing(checked) if checked in typical else ())):
             position = advice.run.position(checked.launch, facts.label)
             span = files.line_span(position)
             if span not in loops:
@@ -51,6 +56,20 @@ def _loops(advice: Advice) -> dict[Span, _Seen]:
             if span in loops:
                 loops[span].runs.append((checked, facts))
     return loops
+
+
+def _computing(checked: Checked) -> Iterator[LoopFacts]:
+    """Loops that analysis skips, as no address needs them, where all programs run them alike."""
+    kernel = kernel_of(checked.launch.ir)
+    analysed = {facts.label for facts in checked.facts.loops}
+    for loop in kernel.loops:
+        if loop.bounds and loop.label not in analysed and not loop.guard:
+            terms = Symbolic(kernel, checked.launch)
+            bounds = [z3.simplify(terms.term(bound)) for bound in loop.bounds]
+            if all(map(z3.is_bv_value, bounds)) and bounds[2].as_signed_long() > 0:
+                trips = len(range(*(bound.as_signed_long() for bound in bounds)))
+                constant = all(node.op != "param" for node in reachable(loop.bounds))
+                yield LoopFacts(loop.label, trips, trips, constant, loop.unrolled)
 
 
 def _would_unroll(seen: _Seen) -> bool:

@@ -1,5 +1,6 @@
 """`non-contiguous`: a wrapper takes a slice of a wider tensor, and its kernel misreads it."""
 
+import ast
 from dataclasses import replace
 from functools import partial
 
@@ -17,12 +18,21 @@ def check(advice: Advice) -> None:
     if not advice.wants(CODE):
         return
     trials, seen = Trials(advice), set[str]()
-    for call, _ in trials.calls(guessed=True):
-        if call.function not in seen:
+    for call, checked in trials.calls(guessed=True):
+        # A guess may call an inner function whose real callers see to its arguments.
+        is_inner = checked.source == "inferred" and _is_called_in_its_file(advice, call)
+        if call.function not in seen and not is_inner:
             seen.add(call.function)
             search = partial(_first_finding, advice, trials, call)
             if finding := advice.remembered(trials.key(CODE, call), search):
                 advice.add(finding)
+
+
+def _is_called_in_its_file(advice: Advice, call: Call) -> bool:
+    outline = advice.run.files.outline(call.path)
+    return outline is not None and any(
+        isinstance(node, ast.Name) and node.id == call.function for node in ast.walk(outline.tree)
+    )
 
 
 def _first_finding(advice: Advice, trials: Trials, call: Call) -> Finding | None:
@@ -38,12 +48,12 @@ def _first_finding(advice: Advice, trials: Trials, call: Call) -> Finding | None
         return None
     strides = dense_strides((*tensor.shape[:-1], tensor.shape[-1] + _PADDING))
     sliced = replace(tensor, strides=strides, offset=0, storage=None, storage_size=0)
-    trial = trials.run(call.with_arguments(**{name: sliced}))
+    trial = trials.run(replace(call, arguments={**call.arguments, name: sliced}))
     if not trial or not trial.overruns:
         return None
     span, overrun = next(iter(trial.overruns.items()))
     message = (
-        f"`{call.function.removesuffix('.apply')}` accepts a `{name}` that is not contiguous, "
+        f"`{call.function.removesuffix('.apply')}` accepts a non-contiguous `{name}`, "
         f"and this {overrun.access.kind} then misses its elements\n"
         f"as in {spell_call(trial.call)}\n"
         "pass its strides, call `.contiguous()`, or assert `.is_contiguous()`"

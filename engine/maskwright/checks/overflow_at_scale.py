@@ -35,21 +35,30 @@ class _Wrap(NamedTuple):
         return self.threshold.size / self.view.shape[self.threshold.axis]
 
     @property
-    def is_within_reach(self) -> bool:
-        """Any 32-bit offset ends somewhere; that is news only where real inputs get that far."""
-        few_rows = not self.threshold.is_flat and self.threshold.size - 1 <= _MOST_ROWS
-        return few_rows or self.growth <= _MOST_GROWTH
+    def is_near(self) -> bool:
+        return self.growth <= _MOST_GROWTH
+
+    @property
+    def takes_few_rows(self) -> bool:
+        return not self.threshold.is_flat and self.threshold.size - 1 <= _MOST_ROWS
 
 
 def check(advice: Advice) -> None:
     if not advice.wants(CODE):
         return
+    # Any 32-bit offset ends somewhere, so of those that are still far off a file hears of one.
+    distant: list[tuple[Checked, _Wrap, list[_Wrap]]] = []
     for checked in advice.launches(1):
         wraps = _wraps(advice, checked)
         for wrap in wraps:
             advice.note(wrap.span, f"The offset wraps int32 {_when(wrap)}.")
-        if telling := [wrap for wrap in wraps if wrap.is_within_reach]:
-            advice.add(_finding(advice, checked, min(telling, key=lambda w: w.growth), wraps))
+        first = min(wraps, key=lambda wrap: wrap.growth, default=None)
+        if first and first.is_near:
+            advice.add(_finding(advice, checked, first, wraps))
+        else:
+            distant += [(checked, wrap, wraps) for wrap in wraps if wrap.takes_few_rows]
+    if distant:
+        advice.add(_finding(advice, *min(distant, key=lambda each: each[1].growth)))
 
 
 def _wraps(advice: Advice, checked: Checked) -> list[_Wrap]:
@@ -75,9 +84,10 @@ def _finding(advice: Advice, checked: Checked, wrap: _Wrap, wraps: list[_Wrap]) 
     run = advice.run
     position = run.position(checked.launch, wrap.threshold.label)
     expression = run.files.arithmetic_at(position, wrap.threshold.op)
-    named = f"`{expression}`" if expression else "the offset"
+    named = f"`{expression}`" if expression else "arithmetic"
     message = (
-        f"{named} on line {position.line} wraps int32 {_when(wrap)}\n"
+        f"this offset wraps int32 {_when(wrap)}\n"
+        f"{named} on line {position.line} is computed in 32 bits; "
         f"the shape checked is ({listed(wrap.view.shape)})"
     )
     related = (

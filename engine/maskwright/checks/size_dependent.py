@@ -1,23 +1,25 @@
-"""`size-dependent`: in bounds at the sizes tried, and out of bounds at one that the wrapper takes."""
+"""`size-dependent`: in bounds at the sizes tried, but not at another that the wrapper takes."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Container
+from math import prod
 
 from maskwright import fixes
 from maskwright.checks.advice import Advice
-from maskwright.checks.scale.relations import is_resizable, sizes_in, with_size
+from maskwright.checks.scale.relations import is_resizable, sizes_in
+from maskwright.checks.scale.resizer import Resizer
 from maskwright.checks.scale.trials import Trial, Trials
 from maskwright.ir.locations import code_digest
 from maskwright.launch import Scalar
 from maskwright.pipeline.checked import Checked
 from maskwright.recording.calls import Call
 from maskwright.recording.spelling import spell_call
-from maskwright.report.model import Finding, Related, Span
-from maskwright.report.wording import launch_phrase, listed
+from maskwright.report.model import Finding, Span
+from maskwright.report.wording import listed
 
 CODE = "size-dependent"
-_BUILT_IN = 8  # a size up to this that the kernel spells out is part of its meaning
-_SCANNED = 16  # multiples of the least size, tried one by one for the smallest that breaks
+_FAR_LARGER = (2, 64)
+_SCANNED = 16  # sizes that are tried one by one, for the smallest that breaks
 _VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
 
 
@@ -35,94 +37,107 @@ def check(advice: Advice) -> None:
 
 class _Search:
     def __init__(self, advice: Advice, trials: Trials, call: Call, checked: Checked) -> None:
-        self._advice, self._trials, self._call, self._checked = advice, trials, call, checked
-        self._told = {finding.span for finding in advice.run.findings if finding.code == CODE}
-        self._tried: dict[str, Trial | None] = {}
+        self._advice, self._call = advice, call
+        self._resizer = Resizer(advice, trials)
+        built_in = _numbers_in_kernel(advice, checked)
+        self._sizes = [size for size in sizes_in(call) if size > 1 and size not in built_in]
 
     def findings(self) -> list[Finding]:
-        found = []
-        for size in self._free_sizes():
-            for new in self._awkward(self._call, size):
-                trial = self._try(self._call, size, new)
-                for span in [s for s in trial.overruns if s not in self._told] if trial else ():
-                    if trial and self._is_heeded(size):
-                        self._told.add(span)
-                        found.append(self._finding(span, self._smallest(span, trial, size, new)))
-        return found
+        told = {finding.span for finding in self._advice.run.findings if finding.code == CODE}
+        breaking: dict[Span, tuple[int, Trial]] = {}  # the last, and so largest, of each site
+        for size in self._sizes:
+            trials = [self._resizer.run(self._call, size, new) for new in self._awkward(size)]
+            found = {
+                span: (size, trial)
+                for trial in filter(None, trials)
+                for span in trial.overruns.keys() - told - breaking.keys()
+            }
+            if found and not breaking:
+                self._advice.overtime()
+            if found and self._is_heeded(size):
+                breaking |= {s: f for s, f in found.items() if self._is_no_mismatch(s, *f)}
+        return [
+            _finding(self._advice, span, self._smallest(span, size, trial), trial)
+            for span, (size, trial) in sorted(breaking.items())
+        ]
 
-    def _free_sizes(self) -> list[int]:
-        literals = {
-            node.value
-            for function, launches in self._advice.run.reached.items()
-            if self._checked in launches
-            for statement in function.node.body
-            for node in ast.walk(statement)
-            if isinstance(node, ast.Constant)
-        }
-        return [s for s in sizes_in(self._call) if s > _BUILT_IN or (s > 1 and s not in literals)]
-
-    def _awkward(self, call: Call, size: int) -> Iterator[int]:
+    def _awkward(self, size: int) -> list[int]:
         """The least size, one that is no power of two, and one just short of the real one."""
-        if least := self._least(call, size):
-            unit = least & -least
-            sizes = (least, least + 2 * unit, size - unit)
-            yield from (new for new in dict.fromkeys(sizes) if least <= new < size)
-
-    def _least(self, call: Call, size: int) -> int | None:
-        powers = (1 << power for power in range(size.bit_length()))
-        for new in sorted({*powers, *sizes_in(call), size - 1}):
-            changed = with_size(call, size, new) if new < size else None
-            if changed and self._advice.seconds_left and self._trials.accepts(changed):
-                return new
-        return None
-
-    def _try(self, call: Call, size: int, new: int) -> Trial | None:
-        changed = with_size(call, size, new)
-        if changed is None:
-            return None
-        if repr(changed) not in self._tried and self._advice.seconds_left:
-            self._tried[repr(changed)] = self._trials.run(changed)
-        return self._tried.get(repr(changed))
+        smaller = self._resizer.smaller(self._call, size)
+        return sorted({*smaller[:1], *smaller[2:3], *smaller[-1:]})
 
     def _is_heeded(self, size: int) -> bool:
         """A size that no launch reflects, even when far larger, is one that the code presumes."""
-        trials = (self._try(self._call, size, new) for new in (size * 64, size * 2))
-        larger, real = next(filter(None, trials), None), self._try(self._call, size, size)
-        if not (larger and real):
-            return bool(real)
-        return list(map(_settings, larger.launches)) != list(map(_settings, real.launches))
+        real = self._resizer.run(self._call, size, size)
+        for factor in _FAR_LARGER if real else ():
+            larger = self._resizer.run(self._call, size, size * factor)
+            if real and larger and _settings(larger) != _settings(real):
+                return True
+        return False
 
-    def _smallest(self, span: Span, trial: Trial, size: int, breaking: int) -> Trial:
+    def _is_no_mismatch(self, span: Span, size: int, trial: Trial) -> bool:
+        """Whether a fault is surely not from a tie between arguments that the change broke."""
+        # A tensor that has become too small for the others is large enough at both of these.
+        ragged, rounded = (
+            self._resizer.run(self._call, size, new)
+            for new in (size + self._awkward(size)[-1], size * 2)
+        )
+        if ragged and rounded and span in ragged.overruns and span not in rounded.overruns:
+            return True
+        # The largest tensor is the one that the others are made to fit.
+        is_largest = prod(trial.overruns[span].view.shape) >= max(
+            tensor.numel for tensor in trial.call.tensors()
+        )
+        return is_largest and set(sizes_in(self._call)) - set(sizes_in(trial.call)) == {size}
+
+    def _smallest(self, span: Span, size: int, trial: Trial) -> Trial:
         """Shrinks the size that breaks the site, then each of the others."""
-        trial = self._shrunk(span, self._call, size, breaking) or trial
-        for other in self._free_sizes():
-            if other != size and other in sizes_in(trial.call):
-                trial = self._shrunk(span, trial.call, other, other) or trial
+        trial = self._shrunk(span, self._call, size, _SCANNED) or trial
+        for other in self._sizes:
+            if other != size and other in sizes_in(trial.call) and self._is_heeded(other):
+                trial = self._shrunk(span, trial.call, other, _SCANNED // 4) or trial
         return trial
 
-    def _shrunk(self, span: Span, call: Call, size: int, below: int) -> Trial | None:
-        least = self._least(call, size) or below
-        for new in range(least, below, least & -least)[:_SCANNED]:
-            if (trial := self._try(call, size, new)) and span in trial.overruns:
+    def _shrunk(self, span: Span, call: Call, size: int, most: int) -> Trial | None:
+        for new in self._resizer.smaller(call, size)[:most]:
+            if (trial := self._resizer.run(call, size, new)) and span in trial.overruns:
                 return trial
         return None
 
-    def _finding(self, span: Span, trial: Trial) -> Finding:
-        run, overrun = self._advice.run, trial.overruns[span]
-        view, launch = overrun.view, overrun.checked.launch
-        message = (
-            f"in bounds at the sizes tried, but not in {spell_call(trial.call)}\n"
-            f"there this {overrun.access.kind} {_VERBS[overrun.access.kind]} element "
-            f"{overrun.fault.offset // view.itemsize:,} of `{view.name}`, "
-            f"whose shape is ({listed(view.shape)}), with {launch_phrase(launch)}\n"
-            "mask the access, or make the wrapper reject such sizes"
-        )
-        related = tuple(Related(run.files.line_span(p), "launched here") for p in launch.stack[:1])
-        proven = fixes.for_launch(run, overrun.checked, span) if run.job.fixes else ()
-        return Finding(span, CODE, "warning", message, related, proven)
+
+def _numbers_in_kernel(advice: Advice, checked: Checked) -> Container[object]:
+    """A size that a kernel spells out, other than as a block's, is part of its meaning."""
+    nodes = [
+        node
+        for function, launches in advice.run.reached.items()
+        if checked in launches
+        for statement in function.node.body
+        for node in ast.walk(statement)
+    ]
+    ranges = (
+        n for n in nodes if isinstance(n, ast.Call) and ast.unparse(n.func).endswith("arange")
+    )
+    blocks = {end.value for call in ranges for end in call.args if isinstance(end, ast.Constant)}
+    return {node.value for node in nodes if isinstance(node, ast.Constant)} - blocks
 
 
-def _settings(checked: Checked) -> tuple[object, ...]:
-    launch = checked.launch
-    scalars = [each.value for each in launch.arguments if isinstance(each, Scalar)]
-    return code_digest(launch.ir), launch.grid, scalars
+def _finding(advice: Advice, span: Span, smallest: Trial, typical: Trial) -> Finding:
+    """Tiny sizes equal each other by chance, so the fix is sought at a typical one."""
+    run, overrun = advice.run, smallest.overruns[span]
+    view, kind = overrun.view, overrun.access.kind
+    message = (
+        f"in bounds at the sizes tried, but not in {spell_call(smallest.call)}\n"
+        f"there this {kind} {_VERBS[kind]} element {overrun.fault.offset // view.itemsize:,} "
+        f"of `{view.name}`, whose shape is ({listed(view.shape)})\n"
+        "mask the access, or make the wrapper reject such sizes"
+    )
+    proven = fixes.for_launch(run, typical.overruns[span].checked, span) if run.job.fixes else ()
+    return Finding(span, CODE, "warning", message, advice.launched(overrun.checked), proven)
+
+
+def _settings(trial: Trial) -> list[object]:
+    """All that the kernels are told, without the tensors."""
+    return [
+        (code_digest(each.ir), each.grid, [a for a in each.arguments if isinstance(a, Scalar)])
+        for each in (checked.launch for checked in trial.launches)
+    ]

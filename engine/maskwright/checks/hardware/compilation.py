@@ -17,6 +17,7 @@ from maskwright.pipeline.checked import Checked
 Compiled = dict[int, CompiledAccess]  # by the index of the access
 
 _exit = os._exit  # capture replaces it while user code runs
+_SMALL_IR = 1 << 16  # characters
 _PATIENCE = 10  # times the allowed processor time, before the process counts as hung
 
 
@@ -25,8 +26,11 @@ class Compilation:
         self._memo, self._seconds = advice.run.memo, seconds
         self._target = advice.run.job.settings.target
         self._keys = {checked: self._key(checked.launch) for checked in launches}
+        # Small kernels go first, so that one huge kernel does not use up the time of all.
         self._missing = {
-            key: checked.launch for checked, key in self._keys.items() if not self._memo.get(key)
+            self._keys[checked]: checked.launch
+            for checked in sorted(launches, key=lambda each: len(each.launch.ir) // _SMALL_IR)
+            if not self._memo.get(self._keys[checked])
         }
         self._pipe: Connection | None = None
 
@@ -56,12 +60,14 @@ class Compilation:
 
     def results(self) -> dict[Checked, Compiled]:
         """Waits for the compiler. Launches that it did not get through are left out."""
+        waiting = list(self._missing)
         with suppress(EOFError):
             while self._pipe and self._missing and self._pipe.poll(self._seconds * _PATIENCE):
                 key, result = self._pipe.recv()
                 self._memo.put(key, result)
                 del self._missing[key]
-        self._missing.clear()
+        if waiting and waiting[0] in self._missing:  # it had all the time, so it never will finish
+            self._memo.put(waiting[0], pickle.dumps({}))
         stored = ((checked, self._memo.get(key)) for checked, key in self._keys.items())
         return {checked: pickle.loads(result) for checked, result in stored if result}
 

@@ -67,7 +67,7 @@ class _Reader:
         self._users: dict[int, list[Op]] = {}
         module = Module(ttgir)
         for header in re.findall(r"^ *tt\.func .*", ttgir, re.MULTILINE):
-            for op in self._walk(module.function(SYMBOL.findall(header)[0]), {}):
+            for op in self._walk(module.function(SYMBOL.findall(header)[0]), {}, None):
                 if match := _BUFFER_OPS.match(op.name) or _PLAIN_OPS.match(op.name):
                     key = positions(ttgir).get(op.label), match[1] or "load"
                     self.accesses.setdefault(key, []).append(op)
@@ -92,14 +92,17 @@ class _Reader:
         shape, text = tensors[at]
         return read_layout(text, tuple(map(int, shape.split("x")[:-1])), self._aliases)
 
-    def _walk(self, blocks: list[Block], outer: dict[str, Op]) -> Iterator[Op]:
+    def _walk(self, blocks: list[Block], outer: dict[str, Op], parent: Op | None) -> Iterator[Op]:
+        """Values enter and leave a region, such as a loop's body, through its parent."""
         scope = dict(outer)  # sibling regions reuse names
         for op in (op for block in blocks for op in block.ops):
-            makers = self._makers[id(op)] = [scope.get(name) for name in op.operands]
+            makers = self._makers[id(op)] = [scope.get(name, parent) for name in op.operands]
             for maker in filter(None, makers):
                 self._users.setdefault(id(maker), []).append(op)
             for region in op.regions:
-                yield from self._walk(region, scope)
+                yield from self._walk(region, scope, op)
+            if parent and op.name == "scf.yield":
+                self._users[id(op)] = [parent]
             scope.update(dict.fromkeys(op.results, op))
             yield op
 

@@ -50,7 +50,7 @@ def overlaps(runs: Sequence[Lanes]) -> Iterator[Overlap]:
             position, program = int(own.positions[hit]), int(own.programs[hit])
             there = stores.positions == position
             mine = there & (stores.programs == program)
-            # Reading back one's own store is harmless unless the stores differ, which is told apart.
+            # Reading back one's own store is harmless, unless the stores themselves race.
             if run.access.kind == "load" and (stores.accesses[mine] < run.access.index).any():
                 continue
             rival = np.flatnonzero(there & ~mine)[0]

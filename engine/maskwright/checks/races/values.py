@@ -18,7 +18,7 @@ from maskwright.ir.nodes import Access, reachable
 from maskwright.launch import Argument, Buffer, Contents, Descriptor, Launch, Scalar, View
 
 _LANES = 1 << 18
-_ROUNDING = 0.01  # sums in another order are still the same value
+_ROUNDING = 1e-5  # sums in another order are still the same value
 
 
 class Difference(NamedTuple):
@@ -108,7 +108,7 @@ def _fill(buffer: Buffer, run: Lanes) -> None:
     words = words_of(contents.data, type_.itemsize)
     at = run.positions[run.active] // type_.itemsize
     at = at[(at >= 0) & (at < len(words))]
-    noise = np.sin(at * 12.9898 + buffer.address % 1009) * 43758.5453 % 1
+    noise = np.sin(at * 12.9898 + run.view) * 43758.5453 % 1
     if type_.is_int:
         words[at] = noise * 4
     elif floats.is_supported(type_.element):

@@ -19,7 +19,6 @@ from maskwright.ir.nodes import Access, Node, reachable
 from maskwright.launch import Launch, Scalar, View
 
 WRAP = 1 << 31
-_MOST_ELEMENTS = 4 * WRAP
 _MOST_PROGRAMS = (WRAP - 1, 65535, 65535)
 
 
@@ -27,7 +26,7 @@ class Threshold(NamedTuple):
     axis: int  # of the tensor
     size: int  # of that axis
     is_least: bool  # every smaller size was ruled out
-    label: str  # of the operation that wraps
+    label: str  # of the first operation that wraps as the tensor grows on
     op: str
     is_flat: bool  # a count of all elements passes int32 there too
 
@@ -51,10 +50,10 @@ def threshold(launch: Launch, access: Access, view: View, budget_s: float) -> Th
     except (NoRule, RecursionError):
         return None
     deadline, stride = time.process_time() + budget_s, view.strides[axis]
-    # Most offsets wrap with the first slice that holds, or that starts beyond, element 2**31.
+    # Offsets wrap by the first slice that starts beyond element 2**31, and seldom much earlier.
     expected = WRAP // stride + 1
-    low, most = view.shape[axis], _MOST_ELEMENTS // stride  # nothing wraps up to `low`
-    found = search.between(low, expected + 1) or search.between(low, most)
+    low = view.shape[axis]  # nothing wraps up to here
+    found = search.between(low, expected + 1)
     guesses = iter((expected - 1, expected))
     while found and low + 1 < found.size and time.process_time() < deadline and search.decided:
         middle = next((g for g in guesses if low < g < found.size), (low + found.size) // 2)
@@ -66,7 +65,8 @@ def threshold(launch: Launch, access: Access, view: View, budget_s: float) -> Th
         return None
     is_least = low + 1 == found.size and search.decided
     is_flat = stride == 1 or any(found.size * factor >= WRAP for factor in search.factors.values())
-    return Threshold(axis, found.size, is_least, found.wrapping.label, found.wrapping.op, is_flat)
+    cause = search.cause(found.size * 3 // 2) or found.wrapping
+    return Threshold(axis, found.size, is_least, cause.label, cause.op, is_flat)
 
 
 def _may_grow(access: Access) -> bool:
@@ -100,7 +100,9 @@ class _Search:
         self._solver = z3.SimpleSolver()
         self._solver.set(timeout=max(1, round(query_s * 1000)))
         self._solver.add(active, *terms.facts, z3.Or([wraps for _, wraps in self._wraps]))
-        self._solver.add(offset >= 0, offset < size * (view.strides[axis] * view.itemsize))
+        slice_bytes = view.strides[axis] * view.itemsize
+        self._solver.add(offset >= 0, offset < size * slice_bytes)
+        self._in_last_slice = offset >= (size - 1) * slice_bytes
         asked = {node.attr for node in reachable(controls(access)) if node.op == "num_programs"}
         for at, (grown, now) in enumerate(zip(grid, launch.grid, strict=True)):
             # A kernel that asks for the size of its grid spreads any amount of work over it.
@@ -110,7 +112,15 @@ class _Search:
 
     def between(self, low: int, high: int) -> _Witness | None:
         """A size above `low`, and at most `high`, at which a lane wraps."""
-        answer = self._solver.check(self._size > low, self._size <= high)
+        return self._witness(self._size > low, self._size <= high)
+
+    def cause(self, size: int) -> Node | None:
+        """Just at the threshold only the last sum wraps; further on, the product behind it."""
+        found = self._witness(self._size == size, self._in_last_slice)
+        return found.wrapping if found else None
+
+    def _witness(self, *conditions: Term) -> _Witness | None:
+        answer = self._solver.check(*conditions)
         self.decided &= answer != z3.unknown
         if answer != z3.sat:
             return None

@@ -1,6 +1,7 @@
 """Makes the calls behind a file's launches again, with other arguments."""
 
 import hashlib
+import itertools
 from typing import NamedTuple
 
 from maskwright.analysis.facts import AccessFacts, Fault
@@ -38,13 +39,12 @@ class Trials:
         self._advice, self._replayer = advice, Replayer.of(advice.run)
 
     def calls(self, guessed: bool) -> list[tuple[Call, Checked]]:
-        """A few calls of each wrapper that went well, and a launch that each made."""
+        """A few calls of each wrapper whose kernels are in bounds, and a launch that each made."""
         found: dict[str, list[tuple[Call, Checked]]] = {}
-        launches = [checked for each in self._advice.kernels.values() for checked in each]
-        behind = [(self._replayer.call_behind(checked), checked) for checked in launches]
-        faulty = [call for call, checked in behind if checked.faulty]
-        for call, checked in behind:
-            if call and call not in faulty and (guessed or checked.source != "inferred"):
+        sound = (each for each in self._advice.kernels.values() if not any(c.faulty for c in each))
+        for checked in itertools.chain(*sound):
+            call = self._replayer.call_behind(checked)
+            if call and (guessed or checked.source != "inferred"):
                 known = found.setdefault(call.function, [])
                 if len(known) < _CALLS and all(call != other for other, _ in known):
                     known.append((call, checked))

@@ -1,7 +1,7 @@
 """One lane of one program as Z3 integers that never wrap: what the author meant.
 
 `analysis.symbolic` models what the GPU does, in bit-vectors, which are too slow for a search over
-sizes. Division here rounds down, which agrees with the GPU on the non-negative numbers of offsets.
+sizes. Lanes that divide a negative number, or by zero, are left out: there the two disagree.
 """
 
 import operator
@@ -114,6 +114,8 @@ class Unbounded:
         args = [self.term(arg, lane) for arg in node.args]
         if node.op != "select":
             args = [z3.If(arg, 1, 0) if z3.is_bool(arg) else arg for arg in args]
+        if node.op.startswith(("div", "rem")):
+            self.facts += [args[0] >= 0, args[1] > 0]
         return _RULES[node.op](*args)
 
     def _permuted(self, node: Node, lane: Lane) -> Term:

@@ -1,0 +1,106 @@
+import pytest
+
+from support.advice import checked, fixed, headline, notes, quiet, report_of, write
+
+CODE = "overflow-at-scale"
+ROWS = """
+    @triton.jit
+    def first_sums(x, out, stride, BLOCK: tl.constexpr):
+        row = tl.program_id(0)
+        part = tl.load(x + row * stride + tl.arange(0, BLOCK))  # expect: overflow-at-scale
+        tl.store(out + row, tl.sum(part))
+
+    x = floats(8, 50000, dtype=torch.float16)
+    first_sums[(len(x),)](x, floats(len(x)), x.stride(0), BLOCK=64)
+"""
+FLAT = """
+    @triton.jit
+    def clear(x, n, BLOCK: tl.constexpr):
+        at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        tl.store(x + at, 0.0, at < n)  # expect: overflow-at-scale
+
+    x = floats(1 << 26)
+    clear[(triton.cdiv(len(x), 1024),)](x, len(x), BLOCK=1024)
+"""
+
+
+def test_the_size_is_the_first_at_which_a_real_launch_overflows(tmp_path):
+    report = checked(tmp_path, CODE, ROWS)
+    assert headline(report) == (
+        "this offset wraps int32 from shape (42951, 50000) of `x`, which is 4 GiB"
+    )
+    assert "`row * stride`" in report.findings[0].message
+    for rows, codes in ((42950, []), (42951, ["offset-overflow"])):
+        path = write(tmp_path, ROWS.replace("floats(8,", f"floats({rows},"))
+        assert [finding.code for finding in report_of(path, ()).findings] == codes
+
+
+def test_the_fix_ends_it(tmp_path):
+    [finding] = checked(tmp_path, CODE, ROWS, fixes=True).findings
+    assert finding.severity == "hint"
+    assert not report_of(fixed(tmp_path / "kernels.py", finding), (CODE,)).findings
+
+
+def test_a_flat_index_is_a_hint_only_near_its_end(tmp_path):
+    assert "shape (2147483649)" in headline(checked(tmp_path, CODE, FLAT))
+    small = checked(tmp_path, CODE, quiet(FLAT).replace("1 << 26", "1000"))
+    assert notes(small) == [
+        "The offset wraps int32 from shape (2147483649) of `x`, which is 8 GiB."
+    ]
+
+
+def test_a_loaded_index_times_a_stride(tmp_path):
+    text = ROWS.replace("row = tl.program_id(0)", "row = tl.load(picks)")
+    text = text.replace("(x, out,", "(picks, x, out,").replace("](x,", "](picks, x,")
+    picks = '\n    picks = torch.tensor([5], dtype=torch.int32, device="cuda")'
+    assert "shape (42951, 50000)" in headline(checked(tmp_path, CODE, picks + text))
+
+
+def test_a_loop_over_rows(tmp_path):
+    text = """
+        @triton.jit
+        def clear(x, rows, stride):
+            for row in range(tl.program_id(0), rows, tl.num_programs(0)):
+                tl.store(x + row * stride + tl.arange(0, 1024), 0.0)  # expect: overflow-at-scale
+
+        clear[(4,)](floats(1024, 1024), 1024, 1024)
+    """
+    assert "shape (2097153, 1024)" in headline(checked(tmp_path, CODE, text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ROWS.replace("tl.program_id(0)", "tl.program_id(0).to(tl.int64)"),
+        FLAT.replace("tl.program_id(0)", "tl.program_id(0).to(tl.int64)"),
+        """
+        @triton.jit
+        def clear(x, stride, width):
+            cols = tl.program_id(1) * 256 + tl.arange(0, 256)
+            tl.store(x + tl.program_id(0).to(tl.int64) * stride + cols, 0.0)
+
+        clear[(2, 4)](floats(2, 1024), 1024, 1024)
+        """,
+        """
+        @triton.jit
+        def clear(x, rows, stride):
+            row = x + tl.arange(0, 1024)
+            for _ in range(rows):
+                tl.store(row, 0.0)
+                row += stride
+
+        clear[(1,)](floats(10, 1024), 10, 1024)
+        """,
+        """
+        @triton.jit
+        def clear(x, n):
+            for start in range(0, n, 1024):
+                tl.store(x + start + tl.arange(0, 1024), 0.0)
+
+        clear[(1,)](floats(1 << 26), 1 << 26)
+        """,
+    ],
+    ids=["wide row", "wide flat", "narrow inner axis", "advancing pointer", "widened by its bound"],
+)
+def test_quiet(tmp_path, text):
+    assert "wraps" not in "".join(notes(checked(tmp_path, CODE, quiet(text))))
