@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from maskwright.analysis import analyse, stepping, survey, tables
+from maskwright.analysis import analyse, api, stepping, survey, tables
 from maskwright.ir.locations import positions
 from maskwright.launch import Unavailable, View
 from support import brute_force
@@ -67,6 +67,7 @@ def compare(cases, prepare=lambda launch: launch, budget_s=60):
             real, where = truth[line], f"seed {seed}, line {line}"
             faults = [access.fault for access in accesses if access.fault]
             decided = all(access.verdict != "unknown" for access in accesses)
+            assert not any(access.reason.startswith(api.FAILED) for access in accesses), where
             assert sum(fault.lanes for fault in faults) <= real.outside, where
             if decided and all(fault.lanes_exact for fault in faults):
                 assert sum(fault.lanes for fault in faults) == real.outside, where

@@ -87,3 +87,68 @@ def test_a_long_strided_view(tmp_path):
         kernel[(100_000,)](x, x.stride(0), x.size(1))
         """,
     )
+
+
+def test_masks_on_the_quotients_of_a_flat_index(tmp_path):
+    report = check_marks(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(x, n):
+            i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+            image, h, w = i // (226 * 226), i // 226 % 226 - 1, i % 226 - 1
+            p = x + image * 224 * 224 + h * 224 + w
+            ok = (i < n) & (h >= 0) & (h < 224) & (w >= 0)
+            tl.load(p, mask=ok & (w < 224))  # safe 205520896/209207296
+            tl.load(p, mask=ok)  # out-of-bounds 206438400/209207296
+        n = 4096 * 226 * 226
+        kernel[(triton.cdiv(n, 1024),)](torch.empty(4096, 224, 224, dtype=torch.int8), n)
+        """,
+        analysis_budget_s=2,
+    )
+    program, lane = divmod(4096 * 226 * 226 - 227, 1024)
+    witness = f"1 lane out of bounds, first in program {program}, lane {lane}"
+    assert witness in report.findings[0].message
+
+
+def test_the_padding_mask_of_a_convolution(tmp_path):
+    check_marks(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(x, channels, side):
+            m = tl.program_id(0) * 128 + tl.arange(0, 128)[:, None]
+            for start in range(0, channels * 9, 32):
+                k = start + tl.arange(0, 32)[None, :]
+                h, w = m // side % side + k // 3 % 3 - 1, m % side + k % 3 - 1
+                p = x + ((m // (side * side) * channels + k // 9) * side + h) * side + w
+                ok = (h >= 0) & (h < side) & (w >= 0) & (w < side)
+                tl.load(p, mask=ok)  # safe 451477504/462422016
+        kernel[(64 * 56 * 56 // 128,)](torch.empty(64, 256, 56, 56, dtype=torch.int8), 256, 56)
+        """,
+        analysis_budget_s=2,
+    )
+
+
+def test_a_while_loop_that_strides_over_the_grid(tmp_path):
+    report = check_marks(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(x, n):
+            at = tl.program_id(0) * 1024
+            while at < n:
+                tl.load(x + at + tl.arange(0, 1024))  # safe 1073741824/1073741824
+                at += tl.num_programs(0) * 1024
+        @triton.jit
+        def wraps(x, n):
+            at = tl.program_id(0)
+            while at < n:
+                tl.load(x + at)  # out-of-bounds
+                at += 1 << 30
+        kernel[(132,)](torch.empty(2**30, dtype=torch.int8), 2**30)
+        wraps[(1,)](torch.empty(2**31 - 1, dtype=torch.int8), 2**31 - 1)
+        """,
+        analysis_budget_s=0.5,
+    )
+    assert [finding.code for finding in report.findings] == ["offset-overflow"]

@@ -50,8 +50,8 @@ def random_case(seed):
         ]
     )
     return Case(
-        source=HELPER + writer.kernel(),
-        grid=(rng.randint(1, 6), rng.randint(1, 3)),
+        source=HELPER + (writer.flat_kernel() if seed % 6 == 5 else writer.kernel()),
+        grid=(rng.randint(1, 6) * (5 if seed % 6 == 5 else 1), rng.randint(1, 3)),
         scalars=(rng.randint(2, 9), rng.randint(2, rows * columns)),
         table=[rng.randint(-1, 20) for _ in range(TABLE_SIZE)],
         storage=2 * rows * (columns + 3) + 8,
@@ -66,6 +66,7 @@ class _Writer:
         self.names = {SCALAR: ["x", "y", "n", "m"], ROWS: ["r"], COLUMNS: ["c"], TILE: []}
         self.indent = 1
         self.count = 0
+        self.is_flat = False
 
     def kernel(self):
         self.emit("x = tl.program_id(0)", "y = tl.program_id(1)")
@@ -74,6 +75,19 @@ class _Writer:
         for _ in range(self.rng.randint(3, 6)):
             self.statement()
         self.access()
+        return self.text()
+
+    def flat_kernel(self):
+        """One that uses its program and lane only in their sum."""
+        self.is_flat = True
+        self.emit("y = tl.program_id(1)", "i = tl.program_id(0) * 8 + tl.arange(0, 8)")
+        self.emit("row = i // n", f"column = i % {self.rng.choice(['n', '3', '(2 * n)'])}")
+        self.names = {SCALAR: ["y", "n", "m"], COLUMNS: ["i", "row", "column"]}
+        for step in (self.access, self.load_index, self.access, self.access):
+            step()
+        return self.text()
+
+    def text(self):
         return "@triton.jit\ndef kernel(data, table, own, n, m):\n" + "\n".join(self.lines) + "\n"
 
     def emit(self, *lines):
@@ -86,7 +100,7 @@ class _Writer:
         return f"v{self.count}"
 
     def shape(self):
-        return self.rng.choice([SCALAR, ROWS, COLUMNS, COLUMNS, TILE])
+        return COLUMNS if self.is_flat else self.rng.choice([SCALAR, ROWS, COLUMNS, COLUMNS, TILE])
 
     def number(self, shape, depth=2):
         """An int32 expression of just this shape."""
@@ -111,7 +125,8 @@ class _Writer:
             f"({a} * 37).to(tl.int8).to(tl.int32)",
             f"({a}.to(tl.uint32) % {k + 20}).to(tl.int32)",
             f"(({a} % 999).to(tl.float32) * 0.75).to(tl.int32)",
-            self.across_lanes(shape, depth - 1),
+            f"tl.maximum(2.5 - ({a} & 15).to(tl.float32) * -0.5, 4.0).to(tl.int32)",
+            a if self.is_flat else self.across_lanes(shape, depth - 1),
         ]
         return rng.choice(forms)
 
@@ -190,6 +205,11 @@ class _Writer:
         update, left = self.variable(), self.define(SCALAR, f"{self.number(SCALAR, 1)} % 9 + y")
         self.block(f"while {left} > 0:", update, lambda: self.emit(f"{left} = {left} // 2"))
 
+    def counting_loop(self):
+        update, at = self.variable(), self.define(SCALAR, f"{self.number(SCALAR, 1)} % 5 + y")
+        step = self.rng.choice(["2", "n", "tl.num_programs(0) * 2", "y + 1"])
+        self.block(f"while {at} < n + 3:", update, lambda: self.emit(f"{at} += {step}"))
+
     def branch(self):
         update = self.variable()
         self.block(f"if {self.condition(SCALAR)}:", update)
@@ -209,7 +229,13 @@ class _Writer:
     def statement(self):
         choices = [self.access] * 4 + [self.load_index] * 2 + [self.write_then_read, self.call]
         if self.indent < 3:
-            choices += [self.for_loop, self.for_loop, self.while_loop, self.branch]
+            choices += [
+                self.for_loop,
+                self.for_loop,
+                self.while_loop,
+                self.counting_loop,
+                self.branch,
+            ]
         if self.indent == 1:
             choices.append(self.leave)
         self.rng.choice(choices)()

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from math import prod
 
 from maskwright.analysis import clock, solver
 from maskwright.analysis.addresses import Addresses
+from maskwright.analysis.clock import Pace
 from maskwright.analysis.events import Box, Course, Event
 from maskwright.analysis.facts import LaunchFacts, LoopFacts
 from maskwright.analysis.interpreter import Interpreter
@@ -13,6 +15,7 @@ from maskwright.analysis.judge import Judge
 from maskwright.analysis.memory import Memory
 from maskwright.analysis.outcome import Outcome
 from maskwright.analysis.plan import Plan
+from maskwright.analysis.recut import find_recut
 from maskwright.analysis.stepping import OUT_OF_TIME, Stepper
 from maskwright.analysis.values import Doubt
 from maskwright.ir.nodes import Access, Kernel, Node, reachable
@@ -38,7 +41,7 @@ class Decision:
         outcomes = {access: Outcome() for access in kernel.accesses}
         if 0 not in self._launch.grid:
             x, y, z = map(range, self._launch.grid)
-            outcomes = self._by_tables(tuple(kernel.accesses), (x, y, z))
+            outcomes = self._by_tables((x, y, z))
             self._by_stepping(outcomes)
             self._by_solver(outcomes)
             self._blame_wraps(outcomes)
@@ -46,7 +49,7 @@ class Decision:
             loop.label: LoopFacts(
                 loop.label,
                 *course.trips[loop.label],
-                constant=bool(loop.bounds) and _is_constant(loop.bounds),
+                constant=loop.index is not None and _is_constant(loop.bounds),
                 unrolled=loop.unrolled,
             )
             for loop in kernel.loops
@@ -79,29 +82,49 @@ class Decision:
         Interpreter(self._kernel, self._launch, plan, self._memory, course, box).run()
         return outcomes
 
-    def _by_tables(self, accesses: tuple[Access, ...], box: Box) -> Outcomes:
-        """Run a box whole, and halve it for the accesses whose tables did not fit."""
+    def _by_tables(self, box: Box) -> Outcomes:
+        """Run the whole grid at once, and again for the accesses whose tables did not fit."""
         course = self._course
-        outcomes = self._run(accesses, box, course)
-        open_ = tuple(access for access in accesses if outcomes[access].wants_smaller_box)
-        if not open_:
-            return outcomes
-        if clock.now() > course.deadline:
+        outcomes = self._run(tuple(self._kernel.accesses), box, course)
+        open_ = _too_big(outcomes)
+        roots = _plan(self._kernel, open_).roots if open_ else ()
+        recut = find_recut(roots, len(box[0]), course.divisors)
+        if not recut or any(access.pointer.type.shape != (recut.block,) for access in open_):
+            return self._refined(outcomes, box)
+        course.recut, box = recut, (recut.programs, *box[1:])
+        for access, outcome in self._refined(self._run(open_, box, course), box).items():
+            fault = outcome.fault and recut.restored(outcome.fault)
+            # The new blocks have lanes of their own past the grid, which must not count.
+            lanes = outcome.lanes // (len(recut.programs) * recut.new_block) * recut.total
+            outcomes[access] = replace(outcome, lanes=lanes, fault=fault)
+        course.recut = None
+        return outcomes
+
+    def _refined(self, outcomes: Outcomes, box: Box) -> Outcomes:
+        pace = Pace(prod(map(len, box)), self._course.deadline)
+        return self._halved(outcomes, box, pace)
+
+    def _halved(self, outcomes: Outcomes, box: Box, pace: Pace) -> Outcomes:
+        course, open_ = self._course, _too_big(outcomes)
+        axis = max(range(3), key=lambda at: len(box[at]))
+        if open_ and pace.is_hopeless():
             course.out_of_time = True
             return outcomes
-        axis = max(range(3), key=lambda at: len(box[at]))
-        if len(box[axis]) == 1:
+        if open_ and len(box[axis]) > 1:
+            middle = len(box[axis]) // 2
+            totals = {access: Outcome() for access in open_}
+            for half in (box[axis][middle:], box[axis][:middle]):  # faults gather at the far edge
+                x, y, z = (half if at == axis else ids for at, ids in enumerate(box))
+                part = self._halved(self._run(open_, (x, y, z), course), (x, y, z), pace)
+                for access, outcome in part.items():
+                    totals[access].absorb(outcome)
+            return outcomes | totals
+        if open_:
             course.step_loops = True
             outcomes |= self._run(open_, box, course)
             course.step_loops = False
-            return outcomes
-        middle = len(box[axis]) // 2
-        totals = {access: Outcome() for access in open_}
-        for half in (box[axis][middle:], box[axis][:middle]):  # faults gather at the far edge
-            x, y, z = (half if at == axis else ids for at, ids in enumerate(box))
-            for access, outcome in self._by_tables(open_, (x, y, z)).items():
-                totals[access].absorb(outcome)
-        return outcomes | totals
+        pace.done += prod(map(len, box))
+        return outcomes
 
     def _by_stepping(self, outcomes: Outcomes) -> None:
         """For accesses that depend on what the launch itself writes."""
@@ -158,13 +181,19 @@ class Decision:
         for access, outcome in outcomes.items() if self._course.wraps else ():
             if fault := outcome.fault:
                 x, y, z = (range(at, at + 1) for at in fault.program)
-                deadline = clock.now() + (1 - _STEPPING_END) * self._budget_s
-                courses = Course(deadline), Course(deadline, wide=True)
-                narrow, wide = (self._run((access,), (x, y, z), each)[access] for each in courses)
+                narrow, _ = self._run_briefly(access, (x, y, z), wide=False)
+                wide, wraps = self._run_briefly(access, (x, y, z), wide=True)
                 better = narrow.fault and (not wide.fault or wide.fault.lanes < narrow.fault.lanes)
-                if better and courses[1].wraps and not wide.undecided:
-                    cause = courses[1].wraps[0]
-                    outcome.fault = replace(fault, wrap=cause.label, wrap_op=cause.op)
+                if better and wraps and not wide.undecided:
+                    outcome.fault = replace(fault, wrap=wraps[0].label, wrap_op=wraps[0].op)
+
+    def _run_briefly(self, access: Access, box: Box, wide: bool) -> tuple[Outcome, list[Node]]:
+        course = Course(clock.now() + (1 - _STEPPING_END) * self._budget_s, wide=wide)
+        return self._run((access,), box, course)[access], course.wraps
+
+
+def _too_big(outcomes: Outcomes) -> tuple[Access, ...]:
+    return tuple(access for access, outcome in outcomes.items() if outcome.wants_smaller_box)
 
 
 @lru_cache(maxsize=256)

@@ -6,6 +6,7 @@ import numpy as np
 
 from maskwright.analysis import rules, tiles
 from maskwright.analysis.addresses import Addresses
+from maskwright.analysis.float_bounds import bounded
 from maskwright.analysis.masks import TRUE
 from maskwright.analysis.rules import KEEP_ADDRESSES, MOVES, RULES, Machine
 from maskwright.analysis.tables import Sum, TooBig, spread, tabulate
@@ -17,7 +18,6 @@ from maskwright.analysis.values import (
     Pointer,
     Unknown,
     Value,
-    blame,
     coarsen,
     patches,
     patchy,
@@ -75,7 +75,7 @@ class Evaluator:
             return rule(self._machine, node, *args)
         deciding = args[:1] if node.op == "select" else args
         if any(isinstance(arg, Unknown) for arg in deciding):
-            return unknown(node.type, blame(*deciding))
+            return bounded(node, args)
         if any(isinstance(arg, Patchy) for arg in deciding):
             return self._apply_patchy(node, args)
         if not _keeps_address(node, args):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from maskwright.analysis.facts import BrokenPromise
+from maskwright.analysis.recut import Recut
 from maskwright.analysis.tables import Sizes
 from maskwright.analysis.tiles import tile_sizes
 from maskwright.analysis.values import Bool, Pointer, Value
@@ -44,16 +45,13 @@ class Context:
 class Event:
     access: Access
     context: Context
+    shape: tuple[int, ...]  # of its tile
     guard: Bool  # the context's, and the access's own branch conditions
     mask: Bool
     pointer: Pointer
     # The masks and pointers of the lanes that are known best, then those of the rest, if any.
     parts: tuple[tuple[Bool, Pointer], ...]
     values: tuple[Value, ...]  # empty unless the run follows what this access reads or writes
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.access.pointer.type.shape
 
     @property
     def width(self) -> int:
@@ -75,6 +73,8 @@ class Course:
     observe: Callable[[Event], None] = lambda event: None  # hears of the watched accesses
     step_loops: bool = False  # one iteration at a time, to keep tables small
     wide: bool = False  # see `Machine.wide`
+    recut: Recut | None = None  # the box is then of the new blocks
+    divisors: dict[Node, int] = field(default_factory=dict)
     wraps: list[Node] = field(default_factory=list)
     broken: dict[str, BrokenPromise] = field(default_factory=dict)
     trips: dict[str, tuple[int, int]] = field(default_factory=dict)  # fewest and most, by loop

@@ -12,7 +12,7 @@ from maskwright.analysis.evaluate import Evaluator
 from maskwright.analysis.events import Box, Context, Course, Event
 from maskwright.analysis.facts import BrokenPromise
 from maskwright.analysis.loops import LoopRunner
-from maskwright.analysis.masks import TRUE, mask_of
+from maskwright.analysis.masks import FALSE, TRUE, Mask, at_most, mask_of
 from maskwright.analysis.memory import Memory
 from maskwright.analysis.plan import LoopPlan, Plan, Schedule
 from maskwright.analysis.survey import end_point
@@ -22,6 +22,7 @@ from maskwright.analysis.values import (
     TOO_BIG,
     Bool,
     Doubt,
+    Maybe,
     Patchy,
     Pointer,
     Value,
@@ -38,6 +39,7 @@ from maskwright.ir.nodes import Access, Kernel, Node
 from maskwright.ir.types import I64
 from maskwright.launch import Launch, Scalar
 
+_STOPPED = Doubt("an assertion before it stops some programs")
 _SPECIAL = frozenset(
     {"param", "reduce", "scan", "part", "assert", "assume", "load", "store", "atomic"}
 )
@@ -53,9 +55,16 @@ class Interpreter:
         ids = [index_along(first + at, len(axis), axis.start) for at, axis in enumerate(box)]
         sizes = {first + at: len(axis) for at, axis in enumerate(box) if len(axis) > 1}
         self._start = Context(box, first, sizes, TRUE)
-        machine = rules.Machine(kernel.rank, ids, launch.grid, course.wide, course.wraps)
+        machine = rules.Machine(
+            kernel.rank, ids, launch.grid, course.wide, course.wraps, course.divisors
+        )
         self.evaluator = Evaluator(machine, memory.addresses)
         self._values: dict[Node, Value] = {}
+        self._flat: dict[Node, Sum] = {}
+        self._in_grid = TRUE  # the last of the new blocks may reach past the grid
+        if recut := course.recut:
+            self._flat[recut.index] = ids[0] * recut.new_block + index_along(0, recut.new_block)
+            self._in_grid = at_most(self._flat[recut.index], Sum(recut.total - 1))
         self._combined: dict[Node, Sequence[Value]] = {}
         self._loops = LoopRunner(self._values, self._run, self.evaluator, course, memory)
 
@@ -69,6 +78,8 @@ class Interpreter:
         for step, released in schedule:
             if isinstance(step, LoopPlan):
                 self._loops.run(step, context, for_real)
+            elif step in self._flat:
+                values[step] = self._flat[step]
             elif step.op not in _SPECIAL:
                 values[step] = apply(step, [values[arg] for arg in step.args])
             elif step.op == "param":
@@ -137,24 +148,41 @@ class Interpreter:
                 parts = (loose,)
         operands = access.values if access.node in self._plan.needed else ()
         numbers = tuple(self.evaluator.plain(values[node]) for node in operands)
-        return Event(access, context, guard, *loose, parts, numbers)
+        shape, in_grid = self._tile(access.pointer)
+        if in_grid is not TRUE:
+            parts = tuple((both(lanes, in_grid), where) for lanes, where in parts)
+        return Event(access, context, shape, guard, *loose, parts, numbers)
 
     def _promise(self, node: Node, context: Context) -> Context:
+        """Note a promise that is broken, and stop the programs that fail an assertion."""
         condition, guard = (as_bool(rough(self._values[arg])) for arg in node.args)
-        tile = tile_sizes(node.args[0].type.shape)
+        shape, in_grid = self._tile(node.args[0])
+        tile, recut = tile_sizes(shape), self._course.recut
         try:
-            failing = sure(both(both(context.guard, guard), negated(condition)))
+            failing = sure(both(both(context.guard, guard), negated(condition))) & in_grid
             point = end_point(failing, context.sizes | tile)
             if point is None:
                 return context
+            x, y, z = context.program(point)
+            x = recut.original(x, point.get(0, 0))[0] if recut else x
             kind: Literal["assert", "assume"] = "assert" if node.op == "assert" else "assume"
-            broken = BrokenPromise(node.label, kind, context.program(point))
-            self._course.broken.setdefault(node.label, broken)
+            self._course.broken.setdefault(node.label, BrokenPromise(node.label, kind, (x, y, z)))
             if kind == "assume":
                 return context
-            lanes = failing.dense()
-            axes = tuple(-1 - dim for dim in tile if dim < lanes.ndim)
-            passing = mask_of(np.logical_not(lanes.any(axes, keepdims=True)))
-            return replace(context, guard=both(context.guard, passing))
+            if not recut:
+                lanes = failing.dense()
+                axes = tuple(-1 - dim for dim in tile if dim < lanes.ndim)
+                passing = mask_of(np.logical_not(lanes.any(axes, keepdims=True)))
+                return replace(context, guard=both(context.guard, passing))
         except TooBig:
-            return context
+            if node.op == "assume":
+                return context
+            return replace(context, guard=both(context.guard, Maybe(FALSE, TRUE, TOO_BIG)))
+        return replace(context, guard=both(context.guard, Maybe(FALSE, TRUE, _STOPPED)))
+
+    def _tile(self, node: Node) -> tuple[tuple[int, ...], Mask]:
+        """The shape in which a node is evaluated, and which of those lanes exist."""
+        recut = self._course.recut
+        if recut and node.type.shape == (recut.block,):
+            return (recut.new_block,), self._in_grid
+        return node.type.shape, TRUE

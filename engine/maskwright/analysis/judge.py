@@ -144,7 +144,8 @@ class Judge:
 
     def _edge(self, event: Event) -> tuple[str, ...]:
         mask = possible(event.mask)
-        if not event.shape or isinstance(event.mask, Maybe):
+        is_own_tile = event.shape == event.access.pointer.type.shape
+        if not (event.shape and is_own_tile) or isinstance(event.mask, Maybe):
             return ()
         if (mask, event.shape) not in self._edges:
             try:

@@ -41,7 +41,6 @@ from maskwright.ir.dataflow import origins
 from maskwright.ir.nodes import Carry, Node
 
 _MOST_UNCERTAIN_TRIPS = 1 << 16
-_TRIAL_S = 0.05  # long enough to tell how long the remaining iterations would take
 _WAITS = Doubt("its loop waits for another program, or never ends")
 _OUT_OF_TIME = Doubt("stepping through its loop would take longer than the analysis budget")
 
@@ -73,7 +72,7 @@ class LoopRunner:
             values[carry.inside] = values[carry.result] = values[carry.initial]
         if possible(context.guard) is FALSE:
             return
-        if not loop.bounds:
+        if loop.condition and not self._is_counted(plan):
             self._step_while(plan, context, for_real)
             return
         start, stop, step = (self._bound(node) for node in loop.bounds)
@@ -91,6 +90,15 @@ class LoopRunner:
         else:
             self._step_for(plan, context, for_real, trips, most)
 
+    def _is_counted(self, plan: LoopPlan) -> bool:
+        """Whether a `while` loop's counter rises to its bound without wrapping."""
+        bounds = [self._bound(node) for node in plan.loop.bounds]
+        if not bounds or any(isinstance(bound, Range) for bound in bounds):
+            return False
+        _, stop, step = bounds
+        last = integers.add(integers.add(stop, step), Sum(-1))
+        return extent(step)[0] > 0 and integers.fits(last, plan.loop.bounds[0].type.bits)
+
     def _bound(self, node: Node) -> Int:
         return as_int(self._evaluator.plain(self._values[node]), node.type.bits)
 
@@ -100,10 +108,11 @@ class LoopRunner:
         """Set the index for some iterations; return their context, and where they are run."""
         loop = plan.loop
         start, _, step = (self._bound(node) for node in loop.bounds)
-        assert loop.index
         try:
-            self._values[loop.index] = integers.add(start, integers.multiply(number, step))
+            if loop.index:
+                self._values[loop.index] = integers.add(start, integers.multiply(number, step))
         except TooBig:
+            assert loop.index
             self._values[loop.index] = any_int(loop.index.type.bits, TOO_BIG)
         runs = integers.compare("slt", number, trips)
         iterations = (*context.iterations, Iteration(loop, dim, number.low))
@@ -149,15 +158,10 @@ class LoopRunner:
     def _step_for(
         self, plan: LoopPlan, context: Context, for_real: bool, trips: Int, most: int
     ) -> None:
-        started = clock.now()
+        pace = clock.Pace(most, self._course.deadline)
         for number in range(most):
-            now = clock.now()
-            ahead = (
-                (now - started) / number * (most - number)
-                if now - started > _TRIAL_S and number
-                else 0
-            )
-            if number and now + ahead > self._course.deadline:
+            pace.done = number
+            if number and pace.is_hopeless():
                 self._give_up(plan, context, for_real, _OUT_OF_TIME)
                 return
             inner, runs = self._enter(plan, context, Sum(number), trips, None)

@@ -43,6 +43,7 @@ class Plan:
         roots += [*held, *(access.node for access in self.followed)]
         around = [a.loops for a in self.watched | self.followed] + [node.attr for node in held]
         roots += [node for loops in around for loop in loops for node in loop.controls]
+        self.roots = roots
         self.needed = reachable(roots)
         # The accesses whose results are needed.
         used = {

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from maskwright.analysis import floats, integers, tiles
+from maskwright.analysis.float_bounds import bounded
 from maskwright.analysis.masks import FALSE, TRUE, Mask, mask_of
 from maskwright.analysis.tables import (
     Array,
@@ -27,6 +28,7 @@ from maskwright.analysis.values import (
     Maybe,
     Pointer,
     Range,
+    Unknown,
     Value,
     any_int,
     as_number,
@@ -54,6 +56,7 @@ class Machine:
     grid: tuple[int, int, int]
     wide: bool = False  # compute 32-bit integers in 64 bits, to see what their wrap causes
     wraps: list[Node] = field(default_factory=list)  # 32-bit operations that may have wrapped
+    divisors: dict[Node, int] = field(default_factory=dict)  # of divisions by a positive constant
 
     def wrapped(self, node: Node, value: Int) -> Int:
         bits = node.type.bits
@@ -152,17 +155,23 @@ def _shift_left(machine: Machine, node: Node, value: Int, amount: Int) -> Value:
     return integers.shift("shli", value, amount, node.type.bits)
 
 
-def _sized(function: Callable[..., Value], **options: bool) -> Rule:
-    return lambda machine, node, *args: function(*args, node.type.bits, **options)
+def _divide(machine: Machine, node: Node, left: Int, right: Int) -> Value:
+    low, high = extent(right)
+    if 0 < low == high:
+        machine.divisors[node] = low
+    divide = integers.divide if node.op.endswith("si") else integers.divide_unsigned
+    return divide(left, right, node.type.bits, remainder=node.op.startswith("rem"))
+
+
+def _sized(function: Callable[..., Value]) -> Rule:
+    return lambda machine, node, *args: function(*args, node.type.bits)
 
 
 _on_integers("addi", _add, _differ)
 _on_integers("subi", lambda m, node, a, b: _add(m, node, a, integers.scale(b, -1)), _differ)
 _on_integers("muli", lambda m, node, a, b: m.wrapped(node, integers.multiply(a, b)), both)
-_on_integers("divsi", _sized(integers.divide, remainder=False))
-_on_integers("remsi", _sized(integers.divide, remainder=True))
-_on_integers("divui", _sized(integers.divide_unsigned, remainder=False))
-_on_integers("remui", _sized(integers.divide_unsigned, remainder=True))
+for _name in ("divsi", "remsi", "divui", "remui"):
+    _on_integers(_name, _divide)
 _on_integers("andi", _sized(partial(integers.bitwise, np.bitwise_and)), both)
 _on_integers("ori", _sized(partial(integers.bitwise, np.bitwise_or)), either)
 _on_integers("xori", _sized(partial(integers.bitwise, np.bitwise_xor)), _differ)
@@ -186,7 +195,17 @@ RULES["num_programs"] = lambda machine, node: Sum(machine.grid[node.attr])
 RULES["make_range"] = lambda machine, node: index_along(0, node.type.shape[0], node.attr)
 RULES["same"] = RULES["ptr_to_int"] = lambda machine, node, value: value
 RULES["int_to_ptr"] = lambda machine, node, address: as_pointer(address)
-RULES["select"] = lambda machine, node, *args: select(*args)
+
+
+@_rule("select")
+def _select(machine: Machine, node: Node, condition: Bool, chosen: Value, other: Value) -> Value:
+    result = select(condition, chosen, other)
+    is_new = isinstance(result, Unknown) and result is not chosen and result is not other
+    return (
+        bounded(node, [condition, chosen, other])
+        if is_new and doubt_of(condition, chosen, other)
+        else result
+    )
 
 
 @_rule("trunci")
@@ -232,7 +251,7 @@ def _compare_floats(machine: Machine, node: Node, left: Floats, right: Floats) -
 @_rule("sitofp", "uitofp")
 def _to_float(machine: Machine, node: Node, value: Int | Bool) -> Value:
     if isinstance(value, Range | Maybe):
-        return unknown(node.type, value.doubt)
+        return bounded(node, [value])
     if isinstance(value, Mask):
         return from_floats(value.dense() * (-1.0 if node.op == "sitofp" else 1.0), node.type)
     if node.op == "uitofp":

@@ -1,11 +1,13 @@
 """Counts the points where a mask holds, and finds a sum's extremes there, one axis at a time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from maskwright.analysis.condense import condense
 from maskwright.analysis.masks import FALSE, Mask
 from maskwright.analysis.tables import (
     LARGEST,
@@ -49,9 +51,23 @@ def survey(mask: Mask, sizes: Sizes, objective: Sum = ZERO) -> Survey:
         return Survey(0, 0, 0)
     factors = [_Factor(dims_of(table.shape), table) for table in mask.tables]
     factors += [_Factor(t.dims, None, t.array, t.array) for t in objective.tables]
-    limits = [_limit(value) for value in mask.limits]
     slopes = {dim: slope for (dim, _), slope in objective.slopes.items()}
-    points, low, high = 1, objective.constant, objective.constant
+    try:
+        return _eliminate(factors, mask.limits, sizes, slopes, objective.constant)
+    except TooBig:
+        groups, limits, sizes = condense(mask, sizes, objective)
+    if any(limit.high < 0 for limit in limits):
+        return Survey(0, 0, 0)
+    factors = [_Factor(dims_of(group.points.shape), *group) for group in groups]
+    open_ = [limit for limit in limits if limit.low < 0]
+    return _eliminate(factors, open_, sizes, {}, objective.constant)
+
+
+def _eliminate(
+    factors: list[_Factor], sums: Sequence[Sum], sizes: Sizes, slopes: dict[int, int], constant: int
+) -> Survey:
+    limits = [_limit(value) for value in sums]
+    points, low, high = 1, constant, constant
     tied = _joint_dims(factors, limits)
     for dim, size in sizes.items():
         if not tied >> dim & 1:

@@ -42,6 +42,7 @@ class Maybe:
 @dataclass(slots=True, eq=False)
 class Unknown:
     doubt: Doubt
+    bounds: tuple[float, float] | None = None  # of a float that cannot be NaN
 
 
 Int = Sum | Range
@@ -170,7 +171,10 @@ def coarsen(value: Value) -> Plain:
         return Pointer(view, offset)
     if isinstance(value, Mask | Maybe):
         return value if value is TRUE or value is FALSE else Maybe(FALSE, TRUE, blame(value))
-    return value if isinstance(value, Floats) and value.array.size == 1 else Unknown(blame(value))
+    if isinstance(value, Floats) and value.array.size > 1:
+        low, high = float(value.array.min()), float(value.array.max())
+        return Unknown(TOO_BIG, (low, high) if np.isfinite([low, high]).all() else None)
+    return value
 
 
 def both(left: Bool, right: Bool) -> Bool:

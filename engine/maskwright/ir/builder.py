@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+from maskwright.ir.counters import find_bounds
 from maskwright.ir.nodes import Access, Carry, Kernel, Loop, Node, Step
 from maskwright.ir.types import BOOL, I32, Type
 
@@ -101,11 +102,13 @@ class Builder:
 
     def close_loop(self, loop: Loop, following: list[Node]) -> list[Node]:
         """Append the loop, and return the values of its variables after it."""
-        self._steps.append(loop)
-        self.kernel.loops.append(loop)
         for carry, value in zip(loop.carries, following, strict=True):
             carry.next = value
             carry.inside.args = (carry.initial, value)
+        find_bounds(loop, self._steps)
+        self._steps.append(loop)
+        self.kernel.loops.append(loop)
+        for carry, value in zip(loop.carries, following, strict=True):
             carry.result = self.make("result", (carry.inside, *loop.controls), value.type, carry)
         return [c.initial if c.next is c.inside else c.result for c in loop.carries]
 

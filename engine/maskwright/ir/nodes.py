@@ -64,7 +64,7 @@ class Carry:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Loop:
-    """A `for` loop where it has `bounds`, else a `while` loop."""
+    """A `for` loop has an `index`, a `while` loop a `condition`. Both may have `bounds`."""
 
     label: str
     guard: Node | None
