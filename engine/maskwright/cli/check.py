@@ -81,7 +81,8 @@ async def _check_all(worker: Worker, targets: Targets, paths: Iterable[str]) -> 
         if isinstance(opened := open_file(path), Report):
             reports[path] = opened
         else:
-            jobs.append(Job(path, targets.files[path].root, targets.files[path].settings))
+            project = targets.files[path]
+            jobs.append(Job(path, project.root, project.settings, prompt=False))
     waiting = iter(jobs)
 
     async def work() -> None:
