@@ -26,19 +26,19 @@ def _ms(seconds: float) -> str:
 
 
 def compare_analysis(scripts: list[Path], peer: TileLens, rounds: int, cut_off_s: float) -> None:
-    _table(
-        "script", "first seen, ms", "repeated, ms", "TileLens, ms", "ratio", "alarms: ours, theirs"
-    )
-    ratios = []
+    _table("script", "first seen", "repeated", "TileLens", "ratio", "warmed", "ratio", "alarms")
+    ratios: list[tuple[float, float]] = []
     for script, own in analysis_times.measure(scripts, rounds).items():
-        runs = [peer.launches(script, cut_off_s)]
-        runs += [peer.launches(script, cut_off_s) for _ in range(rounds - 1) if not runs[0].cut_off]
-        theirs, over = statistics.median(run.first_s for run in runs), "over " * runs[0].cut_off
-        ratios.append(theirs / own.first_s)
-        alarms = f"{len(own.report.findings)}, {'-' if over else runs[0].alarms}"
-        own_times = map(_ms, (own.first_s, own.repeated_s))
-        _row(script.stem, *own_times, over + _ms(theirs), f"{over}{ratios[-1]:,.1f}", alarms)
-    _row("geometric mean", "", "", "", f"{statistics.geometric_mean(ratios):,.1f}", "")
+        cold = peer.launches(script, cut_off_s, rounds, warm=False)
+        warm = cold if cold.cut_off else peer.launches(script, cut_off_s, rounds, warm=True)
+        ratios.append((cold.first_s / own.first_s, warm.first_s / own.first_s))
+        over = "over " * cold.cut_off
+        cells = [_ms(own.first_s), _ms(own.repeated_s)]
+        for theirs, ratio in zip((cold, warm), ratios[-1], strict=True):
+            cells += [over + _ms(theirs.first_s), f"{over}{ratio:,.1f}"]
+        _row(script.stem, *cells, f"{len(own.report.findings)} : {'-' if over else cold.alarms}")
+    means = [f"{statistics.geometric_mean(column):,.1f}" for column in zip(*ratios, strict=True)]
+    _row("geometric mean", "", "", "", means[0], "", means[1], "")
 
 
 def compare_saves(peer: TileLens, rounds: int) -> None:

@@ -30,11 +30,17 @@ class TileLens:
                 [self._bin / "pip", "install", "-q", "tilelens==3.1.1", *same], check=True
             )
 
-    def launches(self, script: Path, cut_off_s: float) -> PeerTime:
-        """The time inside all launches of a script."""
+    def launches(self, script: Path, cut_off_s: float, rounds: int, warm: bool) -> PeerTime:
+        """The median time inside all launches of a script; `warm` runs another kernel before."""
+        runs = [self._launches(script, cut_off_s, warm)]
+        if not runs[0].cut_off:
+            runs += [self._launches(script, cut_off_s, warm) for _ in range(rounds - 1)]
+        return sorted(runs)[len(runs) // 2]
+
+    def _launches(self, script: Path, cut_off_s: float, warm: bool) -> PeerTime:
         with tempfile.TemporaryDirectory() as folder:
             copy = _on_cpu(script.read_text(), folder)
-            command = [self._bin / "python", "-P", _TIMER, copy, str(cut_off_s)]
+            command = [self._bin / "python", "-P", _TIMER, copy, str(cut_off_s), "warm" * warm]
             done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"TileLens failed on {script.name}:\n{done.stderr[-1500:]}")

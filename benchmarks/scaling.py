@@ -21,17 +21,17 @@ import triton.language as tl
 def kernel(x, rows, n, width):
     row, lanes = tl.program_id(0), tl.arange(0, 1024)
     i = row * 1024 + lanes
-    tl.load(x + {offset}, mask=i < n)
+    tl.load(x + {access})
 
 programs = {programs}
 rows = torch.arange(programs).flip(0)
-kernel[(programs,)](torch.empty(programs * 1024 + 1001), rows, programs * 1024 - 7, 1001)
+kernel[(programs,)](torch.empty(programs * 1024), rows, programs * 1024 - 7, 1001)
 """
-OFFSETS = {
-    "linear": "i",
-    "loaded rows": "tl.load(rows + row) * 1024 + lanes",
-    "ragged division": "i // width * width + (width - 1 - i % width)",
-    "hashed": "tl.abs((i ^ (i >> 3)) * 7 % n)",
+ACCESSES = {
+    "linear": "i, mask=i < n",
+    "loaded rows": "tl.load(rows + row) * 1024 + lanes, mask=i < n",
+    "`//` and `%` by 1,001": "i // width * 1000 + i % width, mask=(i < n) & (i % width < 1000)",
+    "hashed mask, which cannot factor": "i, mask=(i < n) & ((i ^ (i >> 3)) % 7 < 3)",
 }
 PROGRAMS = (2_000, 20_000, 200_000)
 
@@ -43,11 +43,11 @@ class Cost(NamedTuple):
 
 
 def by_size() -> Iterator[tuple[str, list[Cost]]]:
-    for name, offset in OFFSETS.items():
+    for name, access in ACCESSES.items():
         with tempfile.TemporaryDirectory() as folder:
             script, costs = Path(folder, "script.py"), []
             for programs in PROGRAMS:
-                script.write_text(_SCRIPT.format(offset=offset, programs=programs))
+                script.write_text(_SCRIPT.format(access=access, programs=programs))
                 costs.append(cost_of(script))
         yield name, costs
 
@@ -60,7 +60,7 @@ def cost_of(script: Path) -> Cost:
         def once() -> float:
             started = time.perf_counter()
             facts = analysis.analyse(launch, job.settings.analysis_budget_s)
-            verdicts.update(access.verdict for access in facts.accesses)
+            verdicts.update(a.verdict + ("" if a.exact else ", estimated") for a in facts.accesses)
             return time.perf_counter() - started
 
         verdicts: set[str] = set()

@@ -22,7 +22,8 @@ class Condensed(NamedTuple):
 
 def condense(mask: Mask, sizes: Sizes, objective: Sum) -> tuple[list[Condensed], list[Sum], Sizes]:
     """The groups, and the limits that tie them. Leaves out the objective's constant."""
-    groups, new_sizes = [], {}
+    groups = []
+    new_sizes: Sizes = {}
     limits = [Sum(limit.constant) for limit in mask.limits]
     for group in _groups(mask, sizes, objective):
 
