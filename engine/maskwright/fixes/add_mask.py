@@ -1,135 +1,116 @@
 """Gives an access a mask, or extends the one that it has."""
 
 import ast
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, cached_property
 
-from maskwright.fixes import calls, candidates, filler
+from maskwright.fixes import calls, candidates
 from maskwright.fixes.address import Address
-from maskwright.fixes.choice import Choice, Chooser
-from maskwright.fixes.condition import Condition, conjunction
+from maskwright.fixes.choice import Choice, Chooser, Conditions
+from maskwright.fixes.condition import conjunction
 from maskwright.fixes.evidence import Evidence
+from maskwright.fixes.mask_edit import needs_of_other, write_mask
 from maskwright.fixes.probe import Probed, probe
-from maskwright.fixes.proof import lost_only_faults, prove
+from maskwright.fixes.proof import Recheck, attempt, lost_only_faults
 from maskwright.fixes.scope import Scope
 from maskwright.fixes.site import Site
 from maskwright.fixes.trial import Trial
 from maskwright.fixes.vocabulary import Vocabulary
-from maskwright.report.model import Edit, Fix
+from maskwright.pipeline.checked import Checked
+from maskwright.report.model import Fix
 
-# These bind less tightly than `&`, or are clearer in parentheses beside it.
-_LOOSE = (ast.Compare, ast.BoolOp, ast.IfExp, ast.BinOp)
+_EXAMPLES = 3  # launches to learn from, as each may be ragged along another axis
 
 
-def add_mask(site: Site, only_authors: bool = False) -> Fix | None:
-    """With `only_authors`, no mask is built that the author has not written somewhere."""
-    pointer = calls.argument(site, "pointer")
-    scope = Scope(site.function, site.call)
-    if (
-        not pointer
-        or "mask" not in calls.parameters(site)
-        or isinstance(scope.enclosing[-1], ast.While)
-    ):
+class MaskSearch:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._probed: dict[Checked, dict[int, Probed]] = {}
+        self._attempt = cache(lambda mask: attempt(site, write_mask(site, mask).edits))
+        self._holds = cache(self._is_proven)
+
+    def reuse(self) -> Fix | None:
+        """From masks and comparisons that the author wrote for the same indices."""
+        return self._find(may_build=False)
+
+    def build(self) -> Fix | None:
+        """From the kernel's sizes too."""
+        return self._find(may_build=True)
+
+    @cached_property
+    def _words(self) -> Vocabulary | None:
+        site = self._site
+        pointer, scope = calls.argument(site, "pointer"), Scope(site.function, site.call)
+        is_loop_test = isinstance(scope.enclosing[-1], ast.While)
+        if not pointer or is_loop_test or "mask" not in calls.parameters(site):
+            return None
+        return Vocabulary(scope, pointer)
+
+    def _find(self, may_build: bool) -> Fix | None:
+        example, given = self._site.example.checked, Choice((), ())
+        for _ in range(_EXAMPLES):
+            unmet = None
+            for choice in self._choices(example, given, may_build):
+                if self._holds(choice.conditions):
+                    return self._offer(choice)
+                if still_faulty := self._attempt(choice.conditions).still_faulty:
+                    unmet = unmet or (still_faulty, choice)
+            if not unmet or unmet[0] is example:
+                break
+            example, given = unmet
         return None
-    words = Vocabulary(scope, pointer)
-    accesses = probe(site, site.example.checked, words.everything)
-    if not accesses:
-        return None
-    address = Address(accesses[site.example.index])
-    evidence = Evidence(site, address, words, site.view)
-    stated = list(candidates.stated(address, words))
-    # Building conditions costs more than all else, and the author's own often do.
-    fix = _search(site, accesses, [each for each in stated if evidence.is_authors(each)], evidence)
-    if fix or only_authors or site.remark:
-        return fix
-    return _search(
-        site, accesses, [*stated, *candidates.built(address, words, site.view)], evidence
-    )
 
+    def _choices(self, example: Checked, given: Choice, may_build: bool) -> Iterator[Choice]:
+        words, visits = self._words, self._site.visits
+        site = replace(self._site, visits=[visit for visit in visits if visit.checked is example])
+        if not words or not site.faults:
+            return
+        if example not in self._probed:
+            self._probed[example] = probe(site, example, words.everything)
+        if not (accesses := self._probed[example]):
+            return
+        address = Address(accesses[site.example.index])
+        evidence = Evidence(site, address, words, site.view)
+        conditions = list(candidates.stated(address, words))
+        if may_build:
+            conditions += candidates.built(address, words, site.view)
+        elif not (conditions := list(filter(evidence.is_authors, conditions))):
+            return
+        trial = Trial(accesses.values(), [*given.conditions, *conditions], site.clock)
+        x, y, z = (size - 1 for size in example.launch.grid)
+        trial.focus({(0, 0, 0), (x, y, z), site.fault.program})
+        if set(given.conditions) <= set(trial.usable):
+            yield from Chooser(trial, evidence, given).choices()
 
-def _search(
-    site: Site, accesses: dict[int, Probed], conditions: list[Condition], evidence: Evidence
-) -> Fix | None:
-    if not conditions:
-        return None
-    trial = Trial(accesses.values(), conditions, site.clock)
-    x, y, z = (size - 1 for size in site.example.checked.launch.grid)
-    trial.focus({(0, 0, 0), (x, y, z), site.fault.program})
-    proven = cache(lambda mask: _prove(site, mask, trial))
-    for choice in Chooser(trial, evidence).choices():
-        if fix := proven(choice.conditions):
-            return None if _is_ambiguous(site, choice, proven) else fix
-    return None
-
-
-def _is_ambiguous(
-    site: Site, choice: Choice, proven: Callable[[tuple[Condition, ...]], Fix | None]
-) -> bool:
-    for meant, rival in choice.ties:
-        if proven(tuple(rival if each is meant else each for each in choice.conditions)):
-            first, second = (ast.unparse(each.spelled()) for each in (meant, rival))
-            site.remark = (
-                f"no fix is offered: `{first}` and `{second}` both fit every known launch, "
-                "and nothing shows which is meant"
-            )
-            return True
-    return False
-
-
-def _prove(site: Site, conditions: tuple[Condition, ...], trial: Trial) -> Fix | None:
-    written = _write(site, conditions)
-    results = written and prove(site, written.edits)
-    if not results:
-        return None
-    for result in results:
-        here = site.indices.get(result.before, [])
-        pairs = list(result.accesses())
-        if all(lost_only_faults(*pairs[index]) for index in here):
-            continue
-        own = trial
-        if result.before is not site.example.checked:
-            accesses = probe(site, result.before, (text for c in conditions for text in c.probes))
-            own = Trial(accesses.values(), conditions, site.clock)
-            if not accesses or len(own.usable) < len(conditions):
+    def _offer(self, choice: Choice) -> Fix | None:
+        site, conditions = self._site, choice.conditions
+        for meant, rival in choice.ties:
+            if self._holds(tuple(rival if each == meant else each for each in conditions)):
+                first, second = (ast.unparse(each.spelled()) for each in (meant, rival))
+                site.remark = (
+                    f"no fix is offered: `{first}` and `{second}` both fit every known launch, "
+                    "and nothing shows which is meant"
+                )
                 return None
-        if not own.is_harmless(*conditions):
-            return None
-    return written
-
-
-def _write(site: Site, conditions: tuple[Condition, ...]) -> Fix | None:
-    tests = [each.spelled() for each in conditions]
-    text, old = conjunction(tests), calls.argument(site, "mask")
-    is_new = calls.is_absent(old)
-    values = {"mask": text} if is_new else {}
-    if "other" in calls.parameters(site) and calls.is_absent(calls.argument(site, "other")):
-        needs = filler.fillers(site)
-        if len(needs) > 1:
+        if len(needs_of_other(site)) > 1:
             site.remark = (
-                f"the mask `{text}` fits, but no one `other=` is neutral for all that the value "
-                "feeds; mask the load, and give each reduction its own `where`"
+                f"the mask `{conjunction([each.spelled() for each in conditions])}` fits, but no "
+                "one `other=` is neutral for all that the value feeds; mask the load, and give "
+                "each reduction its own `where`"
             )
             return None
-        if needs or is_new:
-            values["other"] = filler.spell(site, needs.pop() if needs else "zero")
-    edits = calls.with_arguments(site, values)
-    if is_new or not old:
-        return Fix(f"Add `mask={text}`", tuple(edits))
-    return Fix(f"Extend the mask with `{text}`", _merged([*_extension(site, old, tests), *edits]))
+        return write_mask(site, conditions)
 
+    def _is_proven(self, mask: Conditions) -> bool:
+        results = self._attempt(mask).results
+        return bool(results) and all(self._keeps_work(mask, result) for result in results)
 
-def _extension(site: Site, old: ast.expr, tests: list[ast.expr]) -> Iterator[Edit]:
-    is_and = isinstance(old, ast.BinOp) and isinstance(old.op, ast.BitAnd)
-    needs_parentheses = isinstance(old, _LOOSE) and not is_and
-    if needs_parentheses:
-        yield calls.insertion(site.source, old, "(", after=False)
-    tail = conjunction([ast.Name(""), *tests])
-    yield calls.insertion(site.source, old, ")" * needs_parentheses + tail)
-
-
-def _merged(edits: list[Edit]) -> tuple[Edit, ...]:
-    """Insertions at one place as one, so that their order is not left to the editor."""
-    texts = dict.fromkeys((edit.span for edit in edits), "")
-    for edit in edits:
-        texts[edit.span] += edit.text
-    return tuple(Edit(span, text) for span, text in texts.items())
+    def _keeps_work(self, mask: Conditions, result: Recheck) -> bool:
+        site, checked, pairs = self._site, result.before, list(result.accesses())
+        if all(lost_only_faults(*pairs[index]) for index in site.indices.get(checked, ())):
+            return True
+        texts = (text for condition in mask for text in condition.probes)
+        accesses = self._probed.get(checked) or probe(site, checked, texts)
+        trial = Trial(accesses.values(), mask, site.clock)
+        return bool(accesses) and len(trial.usable) == len(mask) and trial.is_harmless(*mask)

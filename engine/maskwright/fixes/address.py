@@ -32,6 +32,14 @@ class Limit(NamedTuple):
     bound: Polynomial
 
 
+class _Reach(NamedTuple):
+    """How far a bounded index takes an address, in elements."""
+
+    stride: int
+    ends: set[int]
+    pitch: int  # the stride of the next outer index, if there is one
+
+
 class Address:
     def __init__(self, probed: Probed) -> None:
         self.probed = probed
@@ -48,7 +56,9 @@ class Address:
 
     def is_about(self, limit: Limit | None) -> bool:
         """Whether the address is computed from what a limit bounds."""
-        return limit is not None and any(step_of(each, limit.index) for each in self._sums)
+        return limit is not None and any(
+            step_of(each, limit.index) for each in self._sums if len(each) >= len(limit.index)
+        )
 
     def shares_lanes(self, condition: Node) -> bool:
         """Whether a condition counts its lanes with the address's own `arange`s."""
@@ -74,20 +84,35 @@ class Address:
 
     def ends_row(self, limit: Limit | None, view: View) -> bool:
         """Whether past a bound the address is where the next outer index would take it."""
-        step = limit and step_of(self.whole, limit.index)
-        size = limit and self.algebra.number(limit.bound)
-        if not limit or not step or not size:
+        reach = limit and self._reach(limit)
+        if not limit or not reach or not reach.pitch:
             return False
-        stride = abs(self.algebra.weight(*step))
-        rest = self._rest(limit.index, step)
-        weights = (abs(self.algebra.weight(*term)) for term in self.algebra.varying(rest).items())
-        pitch = min((weight for weight in weights if weight >= stride), default=0)
-        ahead = rest.get(step.monomial, 0) // step.factor  # as in `t + 1 < n`
-        for extent in {size, size + ahead}:
-            is_axis = (stride, extent) in zip(view.strides, view.shape, strict=True)
-            if pitch == stride * extent or (is_axis and stride * extent < pitch in view.strides):
-                return pitch > 0
-        return False
+        # Only a whole tile's step may be longer than the row. Any other belongs to an outer index.
+        longest = reach.pitch // reach.stride
+        for term, factor in limit.index.items():
+            weight = abs(self.algebra.weight(term, factor))
+            if weight >= longest > 1 and not (weight == abs(factor) and weight in self.shape):
+                return False
+        lengths = {
+            size * reach.stride
+            for stride, size in zip(view.strides, view.shape, strict=True)
+            if stride == reach.stride
+        }
+        is_padded = reach.pitch in view.strides and any(
+            end < reach.pitch for end in reach.ends & lengths
+        )
+        return reach.pitch in reach.ends or is_padded
+
+    def may_be_edge(self, limit: Limit | None, view: View) -> bool:
+        """False for a bound that is known, and at which no axis of the tensor or address ends."""
+        reach = limit and self._reach(limit)
+        if not limit or not reach:
+            return True
+        edges = {
+            reach.pitch,
+            *(stride * size for stride, size in zip(view.strides, view.shape, strict=True)),
+        }
+        return not edges.isdisjoint(reach.ends) or self.is_stated(limit)
 
     def is_pitch(self, limit: Limit) -> bool:
         """Whether the address itself multiplies an outer index by a limit's bound."""
@@ -107,9 +132,12 @@ class Address:
 
     def is_stated(self, limit: Limit) -> bool:
         """Whether the kernel compares this index with this bound anywhere, along any axis."""
-        return any(
-            limit in self._limits_in(each.mask) for each in self.probed.kernel.accesses if each.mask
-        )
+        return limit in self._limits_in_masks
+
+    @cached_property
+    def _limits_in_masks(self) -> list[Limit]:
+        masks = (access.mask for access in self.probed.kernel.accesses if access.mask)
+        return [limit for mask in dict.fromkeys(masks) for limit in self._limits_in(mask)]
 
     @cached_property
     def _limits_on_tensor(self) -> list[Limit]:
@@ -125,7 +153,8 @@ class Address:
     def _sums(self) -> list[Polynomial]:
         """The address, and the indices that go into it through a division, a load or the like."""
         numbers = (part for part in self._parts if part[0].type.is_int or part[0].type.pointer)
-        return [self.algebra.of(*part) for part in numbers]
+        sums = (self.algebra.of(*part) for part in numbers)
+        return list({frozenset(each.items()): each for each in sums}.values())
 
     def _limits_in(self, mask: Node) -> Iterator[Limit]:
         """Those of another access, with their lanes laid along each axis of this one."""
@@ -141,6 +170,22 @@ class Address:
         excess = plus(self.algebra.of(low, axes), self.algebra.of(high, axes), -1)
         index = self.algebra.varying({t: f for t, f in excess.items() if not self._is_clamp(t)})
         return Limit(index, plus(plus(index, excess, -1), {(): int(node.attr[2] == "e")}))
+
+    def _reach(self, limit: Limit) -> _Reach | None:
+        algebra = self.algebra
+        step, size = step_of(self.whole, limit.index), algebra.number(limit.bound)
+        if not step or not size or not algebra.weight(*step):
+            return None
+        stride, rest = algebra.weight(*step), self._rest(limit.index, step)
+        weights = {term: algebra.weight(term, factor) for term, factor in rest.items()}
+        outer = (
+            abs(w) for term, w in weights.items() if algebra.motion(term) and abs(w) >= abs(stride)
+        )
+        # The index may start some way into its row, as in `t + 1 < n`.
+        known = ({term: factor} for term, factor in rest.items())
+        start = sum(algebra.number(term) or 0 for term in known)
+        ends = {abs(stride) * size, stride * size + start}
+        return _Reach(abs(stride), {end for end in ends if end > 0}, min(outer, default=0))
 
     def _is_clamp(self, term: Monomial) -> bool:
         """As in `end = min(start + CHUNK, n)`: it moves, and is a bound all the same."""

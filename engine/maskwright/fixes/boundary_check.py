@@ -3,7 +3,7 @@
 import ast
 
 from maskwright.fixes import calls, filler
-from maskwright.fixes.proof import prove
+from maskwright.fixes.proof import attempt
 from maskwright.fixes.scope import Scope, called_name
 from maskwright.fixes.site import Site, access_of
 from maskwright.report.model import Fix
@@ -31,7 +31,7 @@ def boundary_check(site: Site) -> Fix | None:
     if "padding_option" in calls.parameters(site) and not calls.argument(site, "padding_option"):
         values["padding_option"] = '"zero"'
     edits = tuple(calls.with_arguments(site, values))
-    if not prove(site, edits):
+    if not attempt(site, edits).results:
         return None
     if "padding_option" in values and filler.fillers(site) & {"lowest", "highest"}:
         site.remark = (

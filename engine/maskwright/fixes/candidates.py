@@ -6,7 +6,7 @@ from itertools import combinations
 from math import prod
 from typing import NamedTuple
 
-from maskwright.fixes.address import Address
+from maskwright.fixes.address import Address, Limit
 from maskwright.fixes.algebra import Motion, Polynomial, plus, step_of
 from maskwright.fixes.condition import Condition, Placed
 from maskwright.fixes.scope import called_name, names_in, parse
@@ -33,7 +33,7 @@ def stated(address: Address, words: Vocabulary) -> Iterator[Condition]:
             on_left = bool(bound and not bound.type.shape)
             for placed in _placements(address, text):
                 condition = Condition(placed._replace(on_left=on_left), is_stated=True)
-                if _is_about(address, condition):
+                if any(map(address.is_about, _limits(address, condition))):
                     yield condition
 
 
@@ -41,17 +41,21 @@ def built(address: Address, words: Vocabulary, view: View) -> Iterator[Condition
     """Each index against zero, and against each size that has a name."""
     bounds = list(_bounds(address, words, view))
     for subject, shift, _ in _indices(address, words):
+        if _has_memory_stride(address, words, view, f"{shift or 0} + ({subject.text})"):
+            continue
         counts_down = shift in words.strides_done
         yield Condition(subject, shift=shift)
         own = {subject.text, shift, *_tile_sizes(words, subject.text)}
         for factors in bounds:
             condition = Condition(subject, False, shift, factors, counts_down)
-            if own.isdisjoint(factors) and _is_about(address, condition):
-                yield condition
+            if own.isdisjoint(factors):
+                [limit] = _limits(address, condition)
+                if address.is_about(limit) and address.may_be_edge(limit, view):
+                    yield condition
 
 
-def _is_about(address: Address, condition: Condition) -> bool:
-    return any(map(address.is_about, address.limits(condition.nodes(address.probed)[-1])))
+def _limits(address: Address, condition: Condition) -> list[Limit | None]:
+    return address.limits(condition.nodes(address.probed)[-1])
 
 
 def _placements(address: Address, text: str) -> Iterator[Placed]:
@@ -123,7 +127,7 @@ def _bounds(address: Address, words: Vocabulary, view: View) -> Iterator[tuple[s
         for text in _numbers(address, [*words.names, *words.bounds])
         if not values[text].type.shape and names_in(parse(text)) and "stride" not in text.lower()
     ]
-    yield from ((text,) for text in texts)
+    yield from ((text,) for text in texts if not _is_loaded_index(address, text))
     shape = view.shape
     extents = {prod(shape[a:b]) for a, b in combinations(range(len(shape) + 1), 2)}
     named = [text for text in texts if text.isidentifier()]
@@ -135,6 +139,19 @@ def _bounds(address: Address, words: Vocabulary, view: View) -> Iterator[tuple[s
         for factors in combinations([text for text, size in sizes.items() if size > 1], count):
             if factors[0] in named and prod(sizes[text] for text in factors) in extents:
                 yield factors
+
+
+def _is_loaded_index(address: Address, text: str) -> bool:
+    value = address.algebra.of(address.probed.values[text])
+    is_loaded = any(address.algebra.motion(term) == Motion.DATA for term in value)
+    return is_loaded and step_of(address.whole, value) is not None
+
+
+def _has_memory_stride(address: Address, words: Vocabulary, view: View, text: str) -> bool:
+    """An offset that spans several axes is no index. A convolution's stride is another thing."""
+    names = [name for name in words.scope.names_behind(parse(text)) if "stride" in name.lower()]
+    values = (address.algebra.of(address.probed.values[name]) for name in _numbers(address, names))
+    return any(1 < (address.algebra.number(value) or 0) in view.strides for value in values)
 
 
 def _tile_sizes(words: Vocabulary, text: str) -> Iterator[str]:

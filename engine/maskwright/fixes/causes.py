@@ -35,7 +35,7 @@ def wrong_grid(site: Site) -> str:
             found = survey(lanes.inside, lanes.event.sizes, program)
             needed = max(needed, found.high + 1 if found.points else 0)
         x, y, z = (needed if at == axis else each for at, each in enumerate(launch.grid))
-        if 0 < needed < size and _is_cured(site, replace(launch, grid=(x, y, z))):
+        if 0 < needed < size and is_clean(_facts(site, replace(launch, grid=(x, y, z)))):
             along = f" along axis {axis}" if grid_rank(launch) > 1 else ""
             return (
                 f"the grid is too large: it has {counted(size, 'program')}{along}, "
@@ -67,19 +67,20 @@ def wrong_stride(site: Site) -> str:
     launch, view = site.example.checked.launch, site.view
     given = _scalars(launch, access_of(site.example).pointer)
     strides = {at: each for at, each in given.items() if "stride" in each.name.lower()}
+    steps = {stride for stride, size in zip(view.strides, view.shape, strict=True) if size > 1}
     for (a, first), (b, second) in islice(combinations(strides.items(), 2), _GUESSES):
-        are_strides = len({first.value, second.value} & set(view.strides)) == 2
+        are_strides = len({first.value, second.value} & steps) == 2
         swapped = _with(launch, {a: int(second.value), b: int(first.value)})
-        if are_strides and _is_cured(site, swapped):
+        if are_strides and _fits_exactly(site, swapped):
             return f"`{first.name}` and `{second.name}` seem to be swapped in the launch"
     guesses = (
         (at, stride)
         for at, each in (strides or given).items()
-        for stride in sorted(set(view.strides), reverse=True)
+        for stride in sorted(steps, reverse=True)
         if each.value not in view.strides and (stride > 1 or strides)
     )
     for at, stride in islice(guesses, _GUESSES):
-        if _is_cured(site, _with(launch, {at: stride})):
+        if _fits_exactly(site, _with(launch, {at: stride})):
             return (
                 f"`{given[at].name}` is {given[at].value:,}, and is used as the stride of "
                 f"`{view.name}` that is {stride:,}"
@@ -98,8 +99,7 @@ def wrong_size(site: Site) -> str:
     sizes = sorted({*view.shape, prod(view.shape)}, reverse=True)
     guesses = ((at, n) for at, each in given.items() for n in sizes if n < each.value not in sizes)
     for at, size in islice(guesses, _GUESSES):
-        after = _facts(site, _with(launch, {at: size}))
-        if after.verdict == "safe" and _end(after) == footprint_of(view).span:
+        if _fits_exactly(site, _with(launch, {at: size})):
             return (
                 f"`{given[at].name}` is {given[at].value:,}, but `{view.name}` has only {size:,} "
                 "there: pass the tensor's own size"
@@ -153,5 +153,8 @@ def _end(access: AccessFacts) -> int:
     return max((each.high + access.width for each in access.touched), default=0)
 
 
-def _is_cured(site: Site, launch: Launch) -> bool:
-    return _facts(site, launch).verdict == "safe"
+def _fits_exactly(site: Site, launch: Launch) -> bool:
+    """Many a smaller number makes an access safe; the right one takes it over the whole tensor."""
+    after = _facts(site, launch)
+    is_whole = after.active_lanes % max(prod(site.view.shape), 1) == 0
+    return after.verdict == "safe" and is_whole and _end(after) == footprint_of(site.view).span

@@ -13,42 +13,57 @@ from maskwright.fixes.trial import Trial
 _ATTEMPTS = 4
 
 
+Conditions = tuple[Condition, ...]
+
+
 class Choice(NamedTuple):
-    conditions: tuple[Condition, ...]
+    conditions: Conditions
     # A chosen condition, and another with as much to be said for it that differs at other sizes.
     ties: tuple[tuple[Condition, Condition], ...]
 
 
 class Chooser:
-    def __init__(self, trial: Trial, evidence: Evidence) -> None:
-        self._trial, self._evidence = trial, evidence
+    def __init__(self, trial: Trial, evidence: Evidence, given: Choice) -> None:
+        """`given` is what other launches call for."""
+        self._trial, self._evidence, self._given = trial, evidence, given
         self._weight, self._is_authors = cache(evidence.weight), cache(evidence.is_authors)
-        self._pool = [each for each in trial.usable if trial.faults(each) < trial.faults()]
+        self._support = cache(self._weigh_with_alike)
+        faults = trial.faults(*given.conditions)
+        self._pool = [c for c in trial.usable if trial.faults(*given.conditions, c) < faults]
 
     def choices(self) -> Iterator[Choice]:
-        """The best first; each later one does without what the one before was least sure of."""
+        """The best first. Later ones differ from it only in launches other than this one."""
+        active = self._trial.active
         for _ in range(_ATTEMPTS):
-            needed = self._cover()
-            if not needed:
+            new = self._cover()
+            if not new:
                 return
-            ties = tuple((each, rival) for each in needed for rival in self._rivals(each))
+            needed = [*self._given.conditions, *new]
+            ties = (*self._given.ties, *((c, rival) for c in new for rival in self._rivals(c)))
             if spare := list(self._for_other_sizes(needed)):
                 yield Choice(self._in_order([*needed, *spare]), ties)
             yield Choice(self._in_order(needed), ties)
-            self._pool.remove(min(needed, key=self._weight))
+            twins = {
+                c: [t for t in self._pool if active(t) == active(c) == active(t, c)] for c in new
+            }
+            doubtful = [each for each in new if len(twins[each]) > 1]
+            if not doubtful:
+                return
+            dropped = min(doubtful, key=self._weight)
+            self._pool = [t for each in new for t in twins[each] if t != dropped]
 
     def _cover(self) -> list[Condition]:
-        trial = self._trial
+        trial, given = self._trial, self._given.conditions
         chosen: list[Condition] = []
-        while trial.faults(*chosen):
-            best = self._next(chosen)
+        while trial.faults(*given, *chosen):
+            best = self._next([*given, *chosen])
             if not best:
                 return []
             chosen.append(best)
         for each in chosen[::-1]:
             rest = [other for other in chosen if other is not each]
-            is_spare = not self._evidence.bounds_axis(each) and trial.faults(*rest) == 0
-            if is_spare or trial.active(*rest) == trial.active(*chosen):
+            is_spare = not self._evidence.bounds_axis(each) and trial.faults(*given, *rest) == 0
+            if is_spare or trial.active(*given, *rest) == trial.active(*given, *chosen):
                 chosen = rest
         return chosen
 
@@ -64,7 +79,10 @@ class Chooser:
         for _, equals in groupby(sorted(useful, key=rank), rank):
             fit = [each for each in equals if self._fits(each) and trial.is_harmless(*chosen, each)]
             if len(fit) > 1:
-                fit.sort(key=lambda each: (-self._weight(each), _clumsiness(each)))
+                fit = [each for each in fit if trial.is_lossless(each)] or fit
+                fit.sort(key=_clumsiness)
+                best = max(fit, key=self._weight)
+                return next(c for c in fit if c is best or self._evidence.are_alike(c, best))
             if fit:
                 return fit[0]
         return None
@@ -82,11 +100,11 @@ class Chooser:
         """Whether it bounds the end of the tensor, where another bounds the end of each row."""
         trial, axes = self._trial, self._evidence.axes
         return any(
-            trial.active(other, condition) == trial.active(other) < trial.active(condition)
-            and axes(other) == axes(condition)
-            and self._evidence.is_part_of(other, condition)
+            self._evidence.is_part_of(other, condition)
+            and trial.active(other, condition) == trial.active(other) < trial.active(condition)
             and trial.is_harmless(other)
             for other in self._pool
+            if axes(other) == axes(condition)
         )
 
     def _rivals(self, meant: Condition) -> Iterator[Condition]:
@@ -96,10 +114,18 @@ class Chooser:
                 each is not meant
                 and self._is_authors(each) == self._is_authors(meant)
                 and active(each) == active(meant) == active(each, meant)
-                and self._weight(each) >= self._weight(meant)
+                and self._weight(each) >= self._support(meant)
                 and not self._evidence.are_alike(meant, each)
+                and not self._evidence.one_includes_other(meant, each)
             ):
                 yield each
+
+    def _weigh_with_alike(self, condition: Condition) -> int:
+        """The weight of the best spelling of a condition."""
+        active = self._trial.active
+        same = (each for each in self._pool if active(each) == active(condition))
+        alike = (each for each in same if self._evidence.are_alike(each, condition))
+        return max(map(self._weight, [condition, *alike]))
 
     def _for_other_sizes(self, needed: list[Condition]) -> Iterator[Condition]:
         """The author's masks for the remaining axes, which this launch happens to fill."""

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 
 from maskwright.fixes.address import Address, Limit
 from maskwright.fixes.algebra import step_of
@@ -24,14 +25,10 @@ class Evidence:
     def __init__(self, site: Site, address: Address, words: Vocabulary, view: View) -> None:
         self._site, self._address, self._words, self._view = site, address, words, view
         self._all_sizes = AllSizes(address.probed)
+        self.node = cache(lambda condition: condition.nodes(address.probed)[-1])
+        self.axes = cache(lambda condition: address.tile_axes(self.node(condition)))
         mask = address.probed.access.mask
         self.masked_axes = address.tile_axes(mask) if mask else set()
-
-    def node(self, condition: Condition) -> Node:
-        return condition.nodes(self._address.probed)[-1]
-
-    def axes(self, condition: Condition) -> set[int]:
-        return self._address.tile_axes(self.node(condition))
 
     def is_authors(self, condition: Condition) -> bool:
         """Whether the author wrote it for these very indices, and for nothing else."""
@@ -50,6 +47,11 @@ class Evidence:
         limits = self._address.limits(self.node(condition))
         is_linear = all(limit and step_of(self._address.whole, limit.index) for limit in limits)
         return is_linear and not self.leaves_out(condition)
+
+    def one_includes_other(self, left: Condition, right: Condition) -> bool:
+        """As a mask for a whole tile includes that for one of its axes."""
+        few, many = sorted((self._address.limits(self.node(c)) for c in (left, right)), key=len)
+        return len(few) < len(many) and all(limit in many for limit in few)
 
     def is_part_of(self, inner: Condition, outer: Condition) -> bool:
         """Whether one bounds an index, and the other that index with more added."""
@@ -84,8 +86,14 @@ class Evidence:
         first, second = ({self._host.spelling(s) for s in self._sizes(c)} for c in (left, right))
         if first != second:
             return False
-        same_index = (left.subject, left.shift) == (right.subject, right.shift)
-        return same_index or self._all_sizes.are_equal(self.node(left), self.node(right))
+        nodes = self.node(left), self.node(right)
+        if self._address.limits(nodes[0]) == self._address.limits(nodes[1]):
+            return True
+        # The launch may pass one expression for two parameters.
+        is_renamed = replace(left, factors=right.factors) == right and self._sizes(
+            left
+        ) != self._sizes(right)
+        return is_renamed or self._all_sizes.are_equal(*nodes)
 
     @cached_property
     def _host(self) -> HostCall:

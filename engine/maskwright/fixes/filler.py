@@ -8,7 +8,7 @@ from maskwright.fixes.site import Site, access_of
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Combiner, Node
 
-Filler = Literal["zero", "one", "lowest", "highest", "all bits", "divisor", "absent"]
+Filler = Literal["zero", "one", "lowest", "highest", "all bits", "divisor", "absent", "finite"]
 
 _MAXIMA = {"maxnumf", "maximumf", "maxsi", "maxui"}
 _MINIMA = {"minnumf", "minimumf", "minsi", "minui"}
@@ -34,6 +34,8 @@ def fillers(site: Site) -> set[Filler]:
         if visit.checked is site.example.checked or visit.access.fault:
             uses = _Uses(users_in(kernel_of(visit.checked.launch.ir)))
             found |= uses.needs(access_of(visit).node)
+    if not found & _OPPOSITES.keys():
+        found.discard("finite")
     # A divisor and a marker give way to a reduction's identity.
     return found - {"divisor", "absent"} or found & {"absent"} or {"one" for _ in found}
 
@@ -92,16 +94,17 @@ class _Uses:
         if is_product and (not others or (others[0].op != "const" and others[0].type.shape)):
             # An infinity times a lane that is zero would be NaN.
             yield from needs & {"zero", "one"}
+            if "zero" in needs:
+                yield "finite"
             return
         negates = op == "negf" or (op in ("subf", "subi") and node is user.args[1])
         negates |= is_product and others[0].op == "const" and others[0].attr < 0
+        accumulated = any(each.op == "carried" for each in others) and _IDENTITIES.get(op)
         for need in needs:
             if need in _OPPOSITES:
                 if not node.type.is_int or op in _MAXIMA | _MINIMA:  # an extreme integer wraps
                     yield _OPPOSITES[need] if negates else need
-            elif (_IDENTITIES.get(op) == need and any(o.op == "carried" for o in others)) or (
-                is_product and need == "zero"
-            ):
+            elif need == "finite" or (is_product and need == "zero") or need == accumulated:
                 yield need
 
 

@@ -65,20 +65,25 @@ class Patch:
         return None if result.does_harm else result
 
 
-def prove(
-    site: Site, edits: Sequence[Edit], source: SourceText | None = None
-) -> list[Recheck] | None:
-    """The launches after some edits, if those make the site safe in all and harm no other."""
+class Attempt(NamedTuple):
+    results: Sequence[Recheck] = ()  # of every launch; empty unless the edits hold on all
+    still_faulty: Checked | None = None  # a launch in which the site is out of bounds as before
+
+
+def attempt(site: Site, edits: Sequence[Edit], source: SourceText | None = None) -> Attempt:
+    """Whether some edits make the site safe in every launch, and harm no other access."""
     source = source or site.source
     patch = Patch.of(site.run, site.clock, source, edits)
     results = []
     for checked in dict.fromkeys([*site.indices, *launches_through(site.run, source, edits)]):
         result = patch.recheck(checked)
-        here = site.indices.get(checked, ())
-        if not result or not all(is_clean(result.facts.accesses[index]) for index in here):
-            return None
+        if not result:
+            return Attempt()
+        here = [result.facts.accesses[index] for index in site.indices.get(checked, ())]
+        if not all(map(is_clean, here)):
+            return Attempt(still_faulty=checked if any(each.fault for each in here) else None)
         results.append(result)
-    return results
+    return Attempt(results)
 
 
 def launches_through(run: Run, source: SourceText, edits: Sequence[Edit]) -> Iterator[Checked]:

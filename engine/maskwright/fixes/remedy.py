@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from maskwright.analysis.tables import TooBig
 from maskwright.fixes import causes
-from maskwright.fixes.add_mask import add_mask
+from maskwright.fixes.add_mask import MaskSearch
 from maskwright.fixes.boundary_check import boundary_check, uses_block_pointer
 from maskwright.fixes.site import Site
 from maskwright.fixes.strict_bound import strict_bound
 from maskwright.fixes.widen import widen
 from maskwright.report.model import Fix
 
-T = TypeVar("T")
+# Gives a proven fix, or a line that names the cause, or nothing.
+Idea = Callable[[], Fix | str | None]
 
 
 class Remedy(NamedTuple):
@@ -23,30 +24,45 @@ class Remedy(NamedTuple):
 
 def remedy_for(site: Site) -> Remedy:
     """Raises OutOfTime."""
-    fix, cause = None, None
-    if any(visit.access.fault and visit.access.fault.wrap for visit in site.faults):
-        fix = _first(site, widen)
-    elif site.example.access.form == "descriptor":
-        cause = _first(site, causes.wrong_shape, causes.wrong_stride)
-    elif cause := _first(site, partial(causes.assumed_contiguous, wholly=True)):
-        pass
-    elif cause := _first(site, causes.wrong_grid):
-        # Where the author has a bound for these indices, spare programs are part of the design.
-        fix = _first(site, strict_bound, partial(add_mask, only_authors=True))
-    elif uses_block_pointer(site):
-        fix = _first(site, boundary_check)
-        cause = None if fix else _first(site, causes.wrong_shape, causes.wrong_stride)
-    elif not (fix := _first(site, strict_bound, add_mask)) and not site.remark:
-        dense = partial(causes.assumed_contiguous, wholly=False)
-        cause = _first(site, causes.wrong_size, causes.wrong_stride, dense)
-    return Remedy((fix,)) if fix else Remedy((), cause or site.remark)
-
-
-def _first(site: Site, *attempts: Callable[[Site], T]) -> T | None:
-    for attempt in attempts:
+    for idea in _ideas(site):
         try:
-            if found := attempt(site):
-                return found
+            found = idea()
         except (TooBig, RecursionError):
             continue  # what cannot be proven is not offered
-    return None
+        if isinstance(found, Fix):
+            return Remedy((found,))
+        if cause := found or site.remark:
+            return Remedy(cause=cause)
+    return Remedy()
+
+
+def _ideas(site: Site) -> list[Idea]:
+    """The author's own bounds go first, then faults of the launch, and only then new bounds."""
+    if any(visit.access.fault and visit.access.fault.wrap for visit in site.faults):
+        return [partial(widen, site)]
+    shape, stride, grid, size = (
+        partial(suspect, site)
+        for suspect in (
+            causes.wrong_shape,
+            causes.wrong_stride,
+            causes.wrong_grid,
+            causes.wrong_size,
+        )
+    )
+    if site.example.access.form == "descriptor":
+        return [shape, stride]
+    dense = partial(causes.assumed_contiguous, site, wholly=True)
+    if uses_block_pointer(site):
+        return [dense, partial(boundary_check, site), shape, stride, grid]
+    masks = MaskSearch(site)
+    partly_dense = partial(causes.assumed_contiguous, site, wholly=False)
+    return [
+        dense,
+        partial(strict_bound, site),
+        masks.reuse,
+        stride,
+        grid,
+        masks.build,
+        size,
+        partly_dense,
+    ]

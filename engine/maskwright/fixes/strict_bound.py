@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from maskwright.analysis.masks import FALSE
 from maskwright.fixes import calls
 from maskwright.fixes.lanes import lanes_of, loses_work
-from maskwright.fixes.proof import Recheck, lost_only_faults, prove
+from maskwright.fixes.proof import Recheck, attempt, lost_only_faults
 from maskwright.fixes.scope import Scope
 from maskwright.fixes.site import Site
 from maskwright.ir.flatten import kernel_of
@@ -21,7 +21,7 @@ def strict_bound(site: Site) -> Fix | None:
     uppers = [each for each in tests if each[1].text == "<"]
     for chosen in [*([each] for each in tests), *[uppers] * (len(uppers) > 1)]:
         edits = tuple(edit for _, edit in chosen)
-        results = prove(site, edits)
+        results = attempt(site, edits).results
         if results and all(_keeps_work(site, result) for result in results):
             where = " and ".join(f"`{ast.unparse(test)}`" for test, _ in chosen)
             return Fix(f"Use `{edits[0].text}` in {where}", edits)

@@ -7,7 +7,7 @@ from operator import and_
 
 from maskwright.analysis.masks import TRUE, Mask
 from maskwright.analysis.tables import LARGEST, TooBig
-from maskwright.analysis.values import as_bool, sure
+from maskwright.analysis.values import Patchy, as_bool, patches, sure
 from maskwright.fixes.address import Address
 from maskwright.fixes.condition import Condition
 from maskwright.fixes.demand import AllSizes
@@ -36,8 +36,7 @@ class Trial:
             self._nodes[probed] = {each: nodes[-1] for each, nodes in made.items()}
             extra = [node for nodes in made.values() for node in nodes]
             self._runs[probed] = lanes_of(probed.launch, probed.access, clock, extra)
-        # A helper's other callers may pass what a condition cannot be applied to.
-        self.usable = [c for c in conditions if all(c in each for each in self._nodes.values())]
+        self.usable = [each for each in dict.fromkeys(conditions) if self._can_try(each)]
 
     def focus(self, programs: Collection[tuple[int, int, int]]) -> None:
         """Count in some programs only, if the launch is large. Counts just guide the choice."""
@@ -47,6 +46,17 @@ class Trial:
                 probed: [lanes.of_program(each) for each in programs for lanes in runs]
                 for probed, runs in self._runs.items()
             }
+
+    def _can_try(self, condition: Condition) -> bool:
+        """It may not fit what a helper's other callers pass, or may read unknown data."""
+        return all(
+            condition in nodes
+            and all(
+                isinstance(lanes.values[nodes[condition]], Mask | Patchy)
+                for lanes in self._runs[probed]
+            )
+            for probed, nodes in self._nodes.items()
+        )
 
     def _faults(self, *conditions: Condition) -> float:
         """The lanes that are out of bounds all the same; NaN where they cannot be counted."""
@@ -79,6 +89,10 @@ class Trial:
         pairs = zip(self._narrowed(explained), self._narrowed(rest), strict=True)
         return not loses_work([(lanes.within(first), keep) for (lanes, first), (_, keep) in pairs])
 
+    def is_lossless(self, condition: Condition) -> bool:
+        """Whether it is harmless for a firmer reason than that it guards the tensor elsewhere."""
+        return not loses_work(self._narrowed([condition])) or self._explain(condition, firmly=True)
+
     def _test_foreign(self, condition: Condition) -> bool:
         return not all(
             self._address(probed).is_about(limit)
@@ -97,14 +111,14 @@ class Trial:
             for lanes in runs
         ]
 
-    def _explain(self, condition: Condition) -> bool:
+    def _explain(self, condition: Condition, firmly: bool = False) -> bool:
         """Whether the kernel shows that the lanes outside a condition are of no use."""
         for probed, runs in self._runs.items():
             node, address = self._nodes[probed][condition], self._address(probed)
             narrowed = {lanes.view for lanes in runs if _kept(lanes, node) is not TRUE}
             is_edge = all(
                 address.ends_row(limit, probed.launch.views[view])
-                or address.guards_same_tensor(limit)
+                or (not firmly and address.guards_same_tensor(limit))
                 for limit in address.limits(node)
                 for view in narrowed
             )
@@ -114,4 +128,5 @@ class Trial:
 
 
 def _kept(lanes: Lanes, condition: Node) -> Mask:
-    return sure(as_bool(lanes.values[condition]))
+    known, value = patches(lanes.values[condition])
+    return known & sure(as_bool(value))

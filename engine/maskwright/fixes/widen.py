@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from maskwright.fixes.calls import insertion
-from maskwright.fixes.proof import Patch, Recheck, launches_through, prove
+from maskwright.fixes.proof import Patch, Recheck, attempt, launches_through
 from maskwright.fixes.scope import Scope, called_name
 from maskwright.fixes.site import Clock, Site
 from maskwright.ir.flatten import kernel_of
@@ -45,7 +45,7 @@ def widen(site: Site) -> Fix | None:
             return None
         chosen.append(step)
         fix = _fix(chosen)
-        if prove(site, fix.edits, found.outline.source):
+        if attempt(site, fix.edits, found.outline.source).results:
             return fix
         found = _next_wrap(site, found.outline.source, fix.edits)
     return None
@@ -180,6 +180,8 @@ def _operands(node: ast.expr | ast.AugAssign) -> Iterator[ast.expr]:
         sides = [node.left] if isinstance(node.op, ast.LShift) else [node.left, node.right]
         for side in sorted(sides, key=lambda each: not isinstance(each, ast.BinOp)):
             yield from _operands(side)
+    elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Tuple):
+        yield from _operands(node.value)
     elif not isinstance(node, ast.Constant):
         yield node
 
