@@ -22,6 +22,7 @@ LAUNCH = "scale_kernel[(triton.cdiv(x.numel(), 64),)](x, x, x.numel(), 1.0, BLOC
         ("x, mode", "{'sum': 0, 'mean': 1}[mode] if mode in ('sum', 'mean') else 1 / 0"),
         ("x, mode: str", "if mode not in MODES:\n        raise ValueError(mode)"),
         ("x, bias=None", "bias.shape"),
+        ("x, normalized_shape", "assert x.shape[-len(normalized_shape) :] == normalized_shape"),
         ("x, window", "assert window[0] + window[1] > 0"),
         ("x, parts: list[torch.Tensor]", "torch.stack(parts)"),
         ("x, *, count: int", "assert count == x.shape[0]"),
@@ -87,6 +88,14 @@ def test_a_kernel_down_another_branch_is_reached(tmp_path, parameters, condition
     branch = f"if {condition}:\n        {LAUNCH.replace('scale_', 'other_')}\n    {LAUNCH}"
     report = check_text(tmp_path, FLAT, other, f"def run({parameters}):\n    {branch}\n")
     assert set(sources(report).values()) == {"inferred"}
+
+
+def test_a_backward_pass_that_cannot_run_leaves_the_forward_one_checked(tmp_path):
+    text = GAIN.replace("rows, cols = dy.shape", "raise NotImplementedError")
+    report = check_text(tmp_path, text.replace("(w + at, mask=at < cols", "(w + at"))
+    assert sources(report) == {"gain_forward": "inferred", "gain_backward": "none"}
+    assert "NotImplementedError" in report.kernels[1].reason
+    assert findings(report) == [("out-of-bounds", "warning")]
 
 
 def test_the_wrapper_may_be_in_a_file_beside_the_kernels(tmp_path):

@@ -6,7 +6,7 @@ from typing import Literal
 Role = Literal["batch", "heads", "length", "width"]
 
 _INDICES = re.compile(
-    r"(^|_)(idx|idxs|index|indexes|indices|indptr|ids|labels?|offsets|lens|lengths|seqlens?|\w+_tables?"
+    r"(^|_)(idx|idxs|index|indexes|indices|indptr|ids|labels?|offsets|lens?|lengths?|seqlens?|\w+_tables?"
     r"|positions|pos|slots?|mapping|locs?|perm|tokens)($|_)"
 )
 _VECTOR = re.compile(
@@ -19,7 +19,7 @@ _NUMBER = re.compile(
 )
 _TILE = re.compile(r"block|chunk|tile|split|^b[a-z]$", re.IGNORECASE)
 _COUNT = re.compile(
-    r"^(n|num|max)_|_(size|len|dim|count|length)$|^(numel|size|count|length|top_?k)$"
+    r"^(n|d|num|max|size)_|_(size|len|dim|count|length)$|^(numel|size|count|length|top_?k)$"
 )
 _FLAG = re.compile(
     r"^(is|has|use|return|output|store|with|allow|enable)_|in_?place|causal|reverse|_mode$"
@@ -34,6 +34,12 @@ _ROLES: tuple[tuple[Role, re.Pattern[str]], ...] = (
 
 def suggests_indices(name: str) -> bool:
     return bool(_INDICES.search(name.lower()))
+
+
+def usual_index(name: str) -> int:
+    """Zero is an index into anything, but a length of zero would leave a kernel idle."""
+    lowered = name.lower()
+    return 2 if re.search(r"len(gth)?s?($|_)", lowered) and not lowered.startswith("cu") else 0
 
 
 def suggests_vector(name: str) -> bool:

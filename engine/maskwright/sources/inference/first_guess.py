@@ -129,7 +129,8 @@ class Shaper:
             case "tensors":
                 return [self.tensor(parameter)] * 3
             case "integers":
-                return (8,) * usage.items
+                trailing = self._model.shape[-max(usage.items, 1) :] if self._model else (8,)
+                return trailing if name.endswith("shape") else (8,) * usage.items
             case "flag":
                 return False
             case "integer":
@@ -159,9 +160,9 @@ class Shaper:
             for axis, role in enumerate(roles)
         )
         floats = self._model.dtype if self._model and not self._model.holds_indices else "float32"
-        tensor = Tensor.dense(
-            *(("int64", shape, 0) if parameter.holds_indices else (floats, shape))
-        )
+        tensor = Tensor.dense(floats, shape)
+        if parameter.holds_indices:
+            tensor = Tensor.dense("int64", shape, conventions.usual_index(parameter.name))
         self._model = self._model or tensor
         return tensor
 
@@ -247,7 +248,7 @@ def _kind(name: str, usage: Usage, annotation: str, default: Any) -> Kind:
 
 
 def _kind_by_use(name: str, usage: Usage) -> Kind:
-    if usage.items:
+    if usage.items or name.endswith("shape"):
         return "integers"
     if any(isinstance(choice, str) for choice in usage.choices):
         return "text"
@@ -262,7 +263,7 @@ def _kind_by_use(name: str, usage: Usage) -> Kind:
     if usage.optional:
         return "other"
     is_integer = conventions.usual_integer(name) is not None or usage.choices
-    return "integer" if is_integer else "tensor" if len(usage.aliases) == 1 else "float"
+    return "integer" if is_integer or len(usage.aliases) > 1 else "tensor"
 
 
 def _plain(default: Any) -> Value:

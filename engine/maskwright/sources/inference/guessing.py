@@ -16,6 +16,7 @@ from maskwright.sources.inference import reach, variants
 from maskwright.sources.inference.blame import Blame
 from maskwright.sources.inference.first_guess import first_guess, signature_of
 from maskwright.sources.inference.fitting import fitted
+from maskwright.sources.inference.repairs import without_backward
 from maskwright.sources.inference.search import Outcome, Trials, is_hopeless
 from maskwright.sources.inference.usage import Reader, Reading
 from maskwright.sources.replay import Attempt, Configs, Replayer, brief
@@ -77,8 +78,14 @@ class Guesser:
         trials = self._trials()
         outcome = trials.repaired(first_guess(trials.signature), _FIRST_TRIALS)
         if outcome.failure:
-            self._give_up(outcome)
-            return
+            self._explain(outcome)
+            failed = outcome.attempt
+            if failed.call.gradients is not None and failed.kernels and not failed.refused:
+                trials.renew()
+                outcome = trials.repaired(without_backward(failed.call), _FIRST_TRIALS)
+            if outcome.failure:
+                self._salvage(failed)
+                return
         call = self._settle(trials, outcome.attempt, True, "all")
         if not self._doubted_any:  # variants of a doubtful call would only add doubts
             self._vary(trials, call)
@@ -113,8 +120,7 @@ class Guesser:
         trials.renew()
         return call
 
-    def _give_up(self, outcome: Outcome) -> None:
-        """The launches before the failure are real ones, and still worth checking."""
+    def _explain(self, outcome: Outcome) -> None:
         attempt = outcome.attempt
         assert outcome.failure is not None
         if attempt.refused:
@@ -124,10 +130,13 @@ class Guesser:
         else:
             cause = f"raises {brief(attempt.error)}" if attempt.error else "launches nothing here"
         self.reason = f"the best inferred call, `{_short(attempt.call)}`, {cause}"
-        if any(map(self._is_unchecked, attempt.kernels)):
-            partial = self._replayer.attempt(attempt.call)
+
+    def _salvage(self, failed: Attempt) -> None:
+        """The launches before a failure are real ones, and still worth checking."""
+        if any(map(self._is_unchecked, failed.kernels)):
+            partial = self._replayer.attempt(failed.call)
             if partial.checked and not any(checked.faulty for checked in partial.checked):
-                self._count(_Guess(attempt.call, is_plain=False), partial)
+                self._count(_Guess(failed.call, is_plain=False), partial)
 
     def _is_unchecked(self, kernel: KernelId) -> bool:
         return kernel.name in {each.name for each in self._run.unchecked()}

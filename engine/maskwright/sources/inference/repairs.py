@@ -32,19 +32,19 @@ class Repairs:
         self._suspects = sorted(signature.parameters.values(), key=self._innocence)
 
     def stated(self) -> Iterator[Call]:
-        """Those that the failing condition spells out."""
+        """Those that the failure spells out."""
         for left, right in self._failure.unequal:
             yield from self._agreements(left, right)
             yield from self._agreements(right, left)
         if "power of" in self._failure.message.lower().replace("-", " "):
             yield from self._powers_of_two()
+        if re.search(r"None(Type)?\b|TypeError", self._failure.message):
+            yield from self._with_optional_tensors()
 
     def guessed(self) -> Iterator[Call]:
         message = self._failure.message
         if re.search(r"leaf Variable|in-?place operation|requires grad", message):
             yield from self._without_gradients()
-        if re.search(r"None(Type)?\b", message):
-            yield from self._with_optional_tensors()
         groups = [self._scalars(named=True), self._sizes(), self._ranks(), self._types()]
         if self._is_about_types():
             groups.insert(0, groups.pop())

@@ -76,8 +76,8 @@ class Trials:
             elif _identity(candidate) not in tried and sizes.is_affordable(candidate):
                 tried.add(_identity(candidate))
                 outcome = self._outcome(candidate, lower)
-                if is_stated and outcome.progress[0] == _HOST < parent.progress[0]:
-                    # A size that a kernel demands may have to be followed by others.
+                if is_stated and most > _FOLLOW_UPS and outcome.progress < parent.progress:
+                    # What one statement demands may upset an earlier one.
                     followed = self.repaired(candidate, _FOLLOW_UPS, lower=False)
                     outcome = self._outcome(followed.attempt.call, lower)
                 best = max(best, outcome, key=lambda each: each.progress)

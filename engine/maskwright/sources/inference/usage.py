@@ -198,7 +198,7 @@ class _Walk(ast.NodeVisitor):
         self.generic_visit(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> None:
-        if isinstance(node.op, ast.FloorDiv | ast.Mod | ast.LShift):
+        if isinstance(node.op, ast.FloorDiv | ast.Mod | ast.LShift | ast.RShift):
             self._counted([node.left, node.right])
         self.generic_visit(node)
 
@@ -304,6 +304,8 @@ class _Walk(ast.NodeVisitor):
                 return [origin[0]] if origin else []
             case ast.Call(func=ast.Attribute(attr="to", value=inner), args=[kind]):
                 return self._loaded_from(inner) if "int" in ast.unparse(kind) else []
+            case ast.Call(func=ast.Attribute(attr="where" | "minimum" | "maximum"), args=parts):
+                return [usage for part in parts[-2:] for usage in self._loaded_from(part)][:8]
             case ast.Subscript(value=inner):
                 return self._loaded_from(inner)
             case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.FloorDiv() | ast.Mod()):
