@@ -20,6 +20,9 @@ TRUE_ON_A_GPU = [
     "torch.fft.fftfreq(4, device='cuda').is_cuda",
     "torch.nn.Linear(2, 2).cuda().weight.is_cuda",
     "torch.nn.Linear(2, 2, device='cuda').to(torch.half).bias.is_cuda",
+    "torch.nn.Linear(2, 2).to(0).weight.is_cuda",
+    "torch.sparse_coo_tensor([[0, 1]], x[:2], device='cuda').to_dense().is_cuda",
+    "x[None].to_sparse_csr().col_indices().is_cuda",
     "__import__('copy').deepcopy(x).is_cuda",
     "torch.empty(2, device='meta').to('meta').device.type == 'meta'",
     "torch.rand(2, device='cuda', generator=torch.Generator('cuda').manual_seed(1)).is_cuda",
@@ -92,6 +95,27 @@ def test_streams_events_graphs_profilers_and_threads(tmp_path):
     heard = run(tmp_path, source)
     assert len(heard.launches) == 4
     assert heard.seen == [[2.0] * 4]
+
+
+def test_a_training_step(tmp_path):
+    source = """
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+        model = torch.nn.Linear(256, 256).cuda()
+        optimizer, scaler = torch.optim.AdamW(model.parameters()), torch.amp.GradScaler()
+        data = torch.utils.data.DataLoader(torch.ones(2, 1, 300, 256), num_workers=2)
+        for batch in data:
+            with torch.autocast("cuda"), sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
+                h = model(copied(batch.cuda()))
+                loss = torch.nn.functional.scaled_dot_product_attention(h, h, h).mean()
+            scaler.scale(loss).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+            print(f"{loss.item():.3f}")
+        torch.library.wrap_triton(look)[(1,)](torch.ones(1).cuda())
+    """
+    heard = run(tmp_path, source)
+    assert (len(heard.launches), heard.blocks) == (3, [])
 
 
 def test_autocast_changes_the_dtype_that_a_kernel_gets(tmp_path):

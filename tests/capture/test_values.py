@@ -103,6 +103,8 @@ PASSING = [
     "assert numpy.abs(out.cpu().numpy() - ref.cpu().numpy()).max() < 1e-3",
     "assert out.sum().item() == __import__('pytest').approx(ref.sum().item())",
     "print(out, f'{out.max():.3f} {out.max().item():.3f}', out[0, :3].tolist(), float(out[0, 0]))",
+    "import math\nassert math.isclose(out.sum().item(), 1) and not math.isnan(out.max().item())",
+    "assert torch.autograd.gradcheck(torch.sin, out.requires_grad_())",
     "print('%.2f' % out.max().item(), round(out.max().item(), 2), (out > 0).sum().item())",
 ]
 
@@ -169,6 +171,28 @@ def test_a_size_that_cannot_be_had_stops_the_script(tmp_path, size):
 def test_a_number_that_was_not_computed_never_becomes_an_index(tmp_path, index):
     heard = run(tmp_path, f"x = {COSTLY}\nscale = (x @ x).max().item()\nlook[(1,)]({index})")
     assert heard.seen == ["depend on a number that was not computed"]
+
+
+@pytest.mark.parametrize(
+    "taken",
+    [
+        "pickle.loads(pickle.dumps(index))",
+        "torch.from_dlpack(index)",
+        "torch.from_numpy(index.cpu().numpy())",
+        "torch.tensor([index[0], index[1]])",
+        "torch.tensor([len(p) for p in torch.ones(9).tensor_split(index.cpu())[:2]]).cumsum(0)",
+        "index.unique()",
+        "index.to_sparse().values()",
+    ],
+)
+def test_every_way_out_of_a_tensor_gives_its_real_values(tmp_path, taken):
+    source = f"import pickle\nindex = copied(torch.tensor([3, 7]).cuda())\nlook[(1,)]({taken})"
+    assert run(tmp_path, source).seen == [[3, 7]]
+
+
+def test_what_was_saved_without_values_is_loaded_without_them(tmp_path):
+    source = "import pickle\nlook[(1,)](pickle.loads(pickle.dumps(torch.empty(2).cuda())))"
+    assert "saved without its values" in run(tmp_path, source).seen[0]
 
 
 STEPS = [

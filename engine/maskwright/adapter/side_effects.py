@@ -1,6 +1,5 @@
-"""Stand-ins for library calls whose native code would reach a GPU, a file or the network."""
+"""Stand-ins for library calls that would reach a GPU, the network or other processes."""
 
-import os
 import sys
 from types import ModuleType
 from typing import Any
@@ -48,17 +47,14 @@ def install(patches: Patches) -> None:
     ):
         if module := getattr(getattr(libtriton, vendor, None), library, None):
             patches.set(module, name, _Blas)
-    patches.wrap(torch, "save", _save)
+    patches.wrap(torch.utils.data.DataLoader, "_get_iterator", _load_in_this_process)
     patches.set(torch.profiler, "profile", _Profile)
     patches.wrap(torch.distributed, "init_process_group", _connect)
 
 
-def _save(original: Any, value: Any, f: Any, *args: Any, **kwargs: Any) -> None:
-    """Opening the file in Python shows it to the guards."""
-    if not isinstance(f, str | os.PathLike):
-        return original(value, f, *args, **kwargs)  # type: ignore[no-any-return]
-    with open(f, "wb") as file:
-        original(value, file, *args, **kwargs)
+def _load_in_this_process(original: Any, loader: Any) -> Any:
+    vars(loader).update(num_workers=0, timeout=0)
+    return original(loader)
 
 
 def _connect(original: Any, *args: Any, **kwargs: Any) -> Any:

@@ -21,6 +21,7 @@ from maskwright.adapter.kernels.lowering import frontend_for
 from maskwright.adapter.late_patches import when_imported
 from maskwright.adapter.patches import Patches
 from maskwright.adapter.values import reads, shapes, shortcuts
+from maskwright.adapter.values.exports import Exports
 from maskwright.adapter.values.host import Host
 from maskwright.adapter.values.tracker import Tracker
 from maskwright.memo import Memo
@@ -46,6 +47,7 @@ def standing_in(
         side_effects.install(patches)
         inductor.install(patches)
         shortcuts.install(patches)
+        Exports(host).install(patches)
         reads.install(patches, host)
         benchmarks.install(patches)
         definitions.install(patches)

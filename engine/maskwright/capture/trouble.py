@@ -62,6 +62,9 @@ def _classified(error: BaseException) -> tuple[str, str]:
         return "import-error", f"The import failed: {text}"
     if kind.endswith("MemoryError") or any(words in text for words in _NO_MEMORY):
         return "driver-error", f"The script ran out of memory{': ' + text if text else '.'}"
+    if "Cannot access accelerator device" in text:
+        advice = 'Write `torch.device("cuda", index)`, or use a CUDA build of torch.'
+        return "driver-error", f"A CPU build of torch refuses a bare index as a device. {advice}"
     if isinstance(error, SystemExit):
         how = f"status {error.code or 0}" if isinstance(error.code or 0, int) else f'"{text}"'
         return "driver-error", f"The script exited with {how}."

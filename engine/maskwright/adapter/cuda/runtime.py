@@ -46,6 +46,7 @@ class Idle(contextlib.ContextDecorator):
     def record_event(self, event: Any = None) -> Any:
         return event or Idle()
 
+    is_capturing = returning(False)
     query = returning(True)
     elapsed_time = returning(ELAPSED_MS)
     synchronize = record = wait = wait_event = wait_stream = returning(None)
@@ -95,6 +96,8 @@ def install(patches: Patches, gpu: Gpu) -> None:
     patches.set(torch.version, "cuda", "12.8" if gpu.backend == "cuda" else None)
     patches.set(torch.version, "hip", "7.0.0" if gpu.backend == "hip" else None)
     patches.set(torch.backends.cuda, "is_built", returning(True))
+    for name in ("flash", "math", "mem_efficient", "cudnn"):  # a CPU has only some of these
+        patches.set(torch._C, f"_set_sdp_use_{name}", returning(None))
     patches.update(torch.cuda.nvtx, {"range": Idle})
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         patches.set(torch.cuda.nvtx, name, returning(0))
@@ -165,5 +168,6 @@ def _install_eager_mode(patches: Patches) -> None:
         patches.wrap(torch.jit, name, unchanged)
     for name in ("disable", "allow_in_graph", "assume_constant_result"):
         patches.wrap(torch.compiler, name, unchanged)
+    patches.wrap(torch.library, "wrap_triton", unchanged)
     patches.set(torch.nn.Module, "compile", returning(None))
     patches.set(torch.compiler, "reset", returning(None))

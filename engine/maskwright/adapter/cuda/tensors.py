@@ -79,10 +79,12 @@ class FakeTensors:
             patches.wrap(torch, name, self._make)
         for name in _METHODS:
             patches.wrap(torch.Tensor, name, self._make)
+        for kind in ("coo", "csr", "csc", "bsr", "bsc", "compressed"):
+            patches.wrap(torch, f"sparse_{kind}_tensor", _make_sparse)
         patches.wrap(torch, "tensor", self._copy_data)
         for name in ("as_tensor", "asarray", "from_numpy"):
             patches.wrap(torch, name, self._share_data)
-        patches.wrap(torch, "load", _load)
+        patches.wrap(torch._C._nn, "_parse_to", _parse_to)
         patches.set(torch, "set_default_device", self._set_default)
         patches.set(torch, "get_default_device", lambda: self._default)
         patches.set(torch.utils._device, "DeviceContext", _DeviceContext)
@@ -152,6 +154,10 @@ class FakeTensors:
                     forget_contents(tensor, NOT_COMPUTED)
 
 
+def _make_sparse(factory: Any, *args: Any, device: Any = None, **kwargs: Any) -> Tensor:
+    return factory(*args, **kwargs)
+
+
 def _follows_argument(name: str, args: tuple[Any, ...]) -> bool:
     if name == "normal":
         return any(isinstance(each, torch.Tensor) for each in args)
@@ -161,10 +167,6 @@ def _follows_argument(name: str, args: tuple[Any, ...]) -> bool:
 def _to(tensor: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor:
     if args and isinstance(args[0], torch.Tensor):
         args = (args[0].device, args[0].dtype, *args[1:])
-    if args and type(args[0]) is int:
-        args = (GPU, *args[1:])
-    if type(kwargs.get("device")) is int:
-        kwargs["device"] = GPU
     if "memory_format" in kwargs and kwargs["memory_format"] is None:
         del kwargs["memory_format"]
     device, dtype, _, memory_format = torch._C._nn._parse_to(*args, **kwargs)
@@ -176,6 +178,15 @@ def _to(tensor: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor
     if moves and result.layout is torch.strided:
         allocation_of(result.untyped_storage()).on_host = device.type == "cpu"
     return result
+
+
+def _parse_to(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """A CPU build of torch refuses a bare index as a device."""
+    if args and type(args[0]) is int:
+        args = (GPU, *args[1:])
+    if type(kwargs.get("device")) is int:
+        kwargs["device"] = GPU
+    return original(*args, **kwargs)
 
 
 def _type(original: Any, tensor: Tensor, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -193,15 +204,6 @@ def _deep_copy(original: Any, tensor: Tensor, memo: dict[int, Any]) -> Tensor:
     if copy.layout is torch.strided and not copy.is_meta:
         register(copy, not on_gpu(tensor), skipped_version(tensor))
     return copy
-
-
-def _load(original: Any, file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
-    def place(storage: Any, saved_on: str) -> Any:
-        named = isinstance(map_location, str | torch.device)
-        allocation_of(storage).on_host = not names_gpu(map_location if named else saved_on)
-        return storage
-
-    return original(file, place, *args, **kwargs)
 
 
 class _DeviceContext(torch.overrides.TorchFunctionMode):  # type: ignore[misc]

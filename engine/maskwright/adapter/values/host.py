@@ -34,7 +34,7 @@ class Host:
 
     def invented(self, args: Any) -> str:
         """A reason if the arguments hold a NaN that may stand for a withheld number."""
-        if self.has_withheld and any(isinstance(a, float) and math.isnan(a) for a in args):
+        if self.has_withheld and any(isinstance(a, float) and float.__ne__(a, a) for a in args):
             return NOT_COMPUTED
         return ""
 
@@ -75,6 +75,13 @@ class Host:
         elif not version.never_written:
             raise UnknownValue(version.missing)
         allocation.skipped = None
+
+    def share(self, tensor: Tensor) -> None:
+        """Get ready for another library to read and write the memory. Raises UnknownValue."""
+        self.settle(tensor)
+        allocation = allocation_of(tensor.untyped_storage())
+        allocation.before_write()
+        allocation.shared = True
 
     def scalar(self, tensor: Tensor) -> Any:
         """For torch's own use of a tensor as a number."""
@@ -143,10 +150,7 @@ class Host:
     def as_array(self, tensor: Tensor) -> Any:
         version = skipped_version(tensor)
         if version is None or version.never_written or self.quick(tensor) is not None:
-            self.settle(tensor)
-            allocation = allocation_of(tensor.untyped_storage())
-            allocation.before_write()
-            allocation.shared = True
+            self.share(tensor)
             with untracked():
                 return _Base.numpy(tensor.detach(), force=True)
         found = snapshot(tensor).tensor(self.budget_s if _integral(tensor) else _BRIEF_S)

@@ -1,7 +1,9 @@
 """Routes each way of reading or comparing tensors on the host through `Host`."""
 
+import math
 import operator
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from maskwright.adapter.values.allocation import skipped_version
 from maskwright.adapter.values.history import untracked
 from maskwright.adapter.values.host import Host
 from maskwright.adapter.values.memory import Tensor
+from maskwright.adapter.values.operators import tensors_in
 from maskwright.adapter.values.withheld import SkippedArray, Withheld
 
 _NUMPY_ASSERTS = (
@@ -51,6 +54,11 @@ def install(patches: Patches, host: Host) -> None:
         patches.wrap(owner, "isclose", _assuming_true)
         patches.wrap(owner, "isfinite", _assuming_true)
 
+    for name, finite in {"isnan": False, "isinf": False, "isfinite": True, "isclose": True}.items():
+        patches.wrap(math, name, partial(_of_numbers, finite))
+    for name in ("gradcheck", "gradgradcheck"):
+        patches.wrap(torch.autograd, name, _differentiate_once)
+
     def assert_alike(original: Any, *args: Any, **kwargs: Any) -> None:
         if all(_quick(host, value) for value in (*args, *kwargs.values())):
             original(*args, **kwargs)
@@ -69,6 +77,20 @@ def _quick(host: Host, value: Any) -> bool:
         items = value.values() if isinstance(value, Mapping) else value
         return all(_quick(host, item) for item in items)
     return not isinstance(value, Withheld | SkippedArray)
+
+
+def _of_numbers(usual: bool, original: Any, *args: Any, **kwargs: Any) -> Any:
+    return usual if Withheld in map(type, args) else original(*args, **kwargs)
+
+
+def _differentiate_once(original: Any, func: Any, inputs: Any, *args: Any, **kwargs: Any) -> bool:
+    """A gradient check passes, once it has launched what it would launch many times over."""
+    inputs = (inputs,) if isinstance(inputs, torch.Tensor) else tuple(inputs)
+    outputs = [each for each in tensors_in([func(*inputs)]) if each.requires_grad]
+    wanted = [each for each in tensors_in(inputs) if each.requires_grad]
+    if outputs:
+        torch.autograd.grad(outputs, wanted, list(map(torch.ones_like, outputs)), allow_unused=True)
+    return True
 
 
 def _assuming_true(original: Any, *args: Any, **kwargs: Any) -> Tensor:

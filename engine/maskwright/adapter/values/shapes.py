@@ -151,6 +151,8 @@ def _apply(operator: Operator, rule: Any, args: Any, kwargs: dict[str, Any]) -> 
     results = []
 
     def describe(tensor: Tensor) -> Result:
+        if tensor.layout is not torch.strided:
+            raise NotImplementedError("a sparse result has no shape without its values")
         layout = Layout(tensor.dtype, tensor.shape, tensor.stride())
         results.append(Result(layout, layout.nbytes, given.get(id(tensor))))
         return results[-1]

@@ -56,7 +56,7 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
             with self:
                 return call._op_dk(COMPOSITE, *args, **kwargs)
         if operator.metadata_only:
-            return call._op(*args, **kwargs)
+            return _view(call, args, kwargs)
         if special := self._special.get(operator.name):
             return special(*args, **kwargs)
         if operator.custom:
@@ -89,6 +89,7 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
         ready = not doubt  # all that the call reads, or leaves in place, is in memory
         for tensor in tensors:
             if tensor.is_meta or tensor.layout is not torch.strided:
+                request.on_host = False
                 return self._run_on_real_values(request)
             allocation = allocation_of(tensor.untyped_storage())
             request.on_host &= allocation.on_host
@@ -147,6 +148,16 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
             given = request.args, request.kwargs
             request.args, request.kwargs = mapped(given, torch.Tensor, self._host.real)
         return _run(request)
+
+
+def _view(call: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    returned = call._op(*args, **kwargs)
+    if args and getattr(args[0], "layout", torch.strided) is not torch.strided:
+        # Sparse tensors count as being on the GPU, and so must their parts.
+        for part in tensors_in([returned]):
+            if part.layout is torch.strided:
+                allocation_of(part.untyped_storage()).on_host = False
+    return returned
 
 
 def _run_if_cheap(request: Request) -> Any:
