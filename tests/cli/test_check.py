@@ -124,8 +124,12 @@ def test_a_missing_torch_is_said_once(tmp_path):
     assert "Traceback" not in finding["message"]
 
 
-def test_no_process_outlives_a_killed_command(tmp_path):
-    write(tmp_path, "k.py", CORRECT + "print('looping', flush=True)\nwhile True: pass\n")
+def test_no_process_or_temporary_file_outlives_a_killed_command(tmp_path, monkeypatch):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    ending = "import tempfile; tempfile.mkstemp(); print('looping', flush=True)\nwhile True: pass\n"
+    write(tmp_path, "k.py", CORRECT + ending)
     command = [sys.executable, "-m", "maskwright", "check", "--show-output", "k.py"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         assert "looping\n" in process.stderr
@@ -133,6 +137,7 @@ def test_no_process_outlives_a_killed_command(tmp_path):
         process.send_signal(signal.SIGKILL)
     assert len(started) == 2
     assert survivors(started) == []
+    assert list(scratch.glob("maskwright-*")) == []
 
 
 def test_the_record_command_imports_none_of_the_checkers_libraries():

@@ -75,14 +75,14 @@ def test_the_hover_says_once_what_launches_share_and_labels_estimates():
         "lanes   24 active (75%), 8 masked (estimated)",
         "bytes   24 B moved of 32 B attempted (estimated)",
         "",
+        "edge tile (■ active  · masked)",
+        "■■··",
+        "····",
+        "",
         "launch         active  bytes  tile",
         "grid (2), B=4  75%     12 B   2 x 4",
         "grid (1), B=8  ~75%    ~12 B  2 x 8",
         "each with W=1",
         "and 3 other launches",
-        "",
-        "edge tile (■ active  · masked)",
-        "■■··",
-        "····",
     ]
     assert label(site) == "safe · ~75% active · ~24 B"

@@ -33,7 +33,7 @@ def preloaded(names):
         with contextlib.suppress(EOFError):
             while True:
                 preloader.harmless += len(trial.channel.receive())
-        os.waitpid(trial.pid, 0)
+        trial.reap()
         trial.release()
         preloader.end_trial()
     preloader.load_approved()

@@ -14,7 +14,7 @@ from maskwright.job import Job
 from maskwright.memo import Memo
 from maskwright.report.model import Report
 from maskwright.worker import preload, wire
-from maskwright.worker.fork import DUMP_SIGNAL
+from maskwright.worker.fork import DUMP_SIGNAL, die_with
 from maskwright.worker.wire import Channel, Kind, Message, Stop
 
 _QUIET_S = 0.15  # saves that come faster than this would only wait for a rehearsal
@@ -40,6 +40,8 @@ class Child:
         self._channel = channel
         _write_stack_on_death(stack_fd)
         job = self._await_job()
+        self._pid = os.getpid()
+        os.register_at_fork(after_in_child=self._disown)
         try:
             preload.evict_shadowed(self._preloaded, job)
             self._known_modules = set(sys.modules)
@@ -59,6 +61,14 @@ class Child:
                 if message.kind == Kind.JOB:
                     return wire.decode(message.body, Job)
                 self._memo.put(*wire.memo_entry(message))
+
+    def _disown(self) -> None:
+        """In a fork of the check, as for tests: it neither outlives the check nor speaks for it."""
+        die_with(self._pid)
+        self._pid = os.getpid()
+        self._channel.socket.close()
+        self._memo.on_put = None
+        faulthandler.disable()
 
     def _interim(self, report: Report) -> None:
         if report.stage != "done":  # that one is also returned
@@ -87,10 +97,11 @@ def _write_stack_on_death(stack_fd: int) -> None:
     # All threads, since the signal may reach one that runs no Python.
     faulthandler.enable(stack_fd, all_threads=True)
     faulthandler.register(DUMP_SIGNAL, stack_fd, all_threads=True, chain=True)
-    real_exit = os._exit
+    real_exit, pid = os._exit, os.getpid()
 
     def exit_with_stack(status: int) -> NoReturn:
-        faulthandler.dump_traceback(stack_fd, all_threads=True)
+        if os.getpid() == pid:
+            faulthandler.dump_traceback(stack_fd, all_threads=True)
         real_exit(status)
 
     os._exit = exit_with_stack

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import shutil
 import signal
 import socket
 import tempfile
@@ -23,6 +24,8 @@ class Fork:
         """Run `body(channel, stack_fd)` in a new process, which first closes `inherited`."""
         ours, theirs = socket.socketpair()
         self._stack = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `release`)
+        # A process that is killed cannot remove its own temporary files.
+        self._scratch = tempfile.mkdtemp(prefix="maskwright-")
         parent = os.getpid()
         self.pid = os.fork()
         if self.pid == 0:
@@ -30,7 +33,10 @@ class Fork:
                 ours.close()
                 for channel in inherited:
                     channel.socket.close()
-                _detach(parent)
+                os.setpgid(0, 0)
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                die_with(parent)
+                tempfile.tempdir = self._scratch
                 body(Channel(theirs), self._stack.fileno())
             except (EOFError, ConnectionError):
                 pass  # the parent has no more use for this process
@@ -61,14 +67,20 @@ class Fork:
         with contextlib.suppress(OSError):  # it may not have made its group yet
             os.killpg(self.pid, signal.SIGKILL)
 
+    def reap(self, block: bool = True) -> int | None:
+        """The wait status; None if the process has not ended yet."""
+        pid, status = os.waitpid(self.pid, 0 if block else os.WNOHANG)
+        if not pid:
+            return None
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        return status
+
     def release(self) -> None:
         self.channel.socket.close()
         self._stack.close()
 
 
-def _detach(parent: int) -> None:
-    os.setpgid(0, 0)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+def die_with(parent: int) -> None:
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
     if os.getppid() != parent:

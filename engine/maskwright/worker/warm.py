@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import os
 import select
 import time
 from collections.abc import Callable
@@ -35,7 +34,7 @@ class WarmProcess:
         self._spare: Fork | None = None  # forked ahead of its job
         self._backlog = bytearray()  # memo entries that are newer than the spare
         self._trial: Fork | None = None
-        self._dying: set[int] = set()
+        self._dying: set[Fork] = set()
         self._last_job_at = 0.0
 
     def serve(self) -> None:
@@ -48,15 +47,14 @@ class WarmProcess:
                 self._handle_input()
                 for watch in self._watches.values():
                     watch.enforce()
-                self._dying = {pid for pid in self._dying if not os.waitpid(pid, os.WNOHANG)[0]}
+                self._dying = {fork for fork in self._dying if fork.reap(block=False) is None}
         except (EOFError, ConnectionError):
             pass
         finally:
             for fork in list(self._forks):
                 self._discard(fork)
-            for pid in self._dying:
-                with contextlib.suppress(ChildProcessError):
-                    os.waitpid(pid, 0)
+            for fork in self._dying:
+                fork.reap()
 
     def _handle_input(self) -> None:
         forks = {fork.channel.socket: fork for fork in self._forks}
@@ -108,7 +106,7 @@ class WarmProcess:
 
     def _mourn(self, watch: Watch) -> None:
         watch.fork.kill()
-        stop = watch.post_mortem(os.waitpid(watch.fork.pid, 0)[1])
+        stop = watch.post_mortem(watch.fork.reap() or 0)
         del self._watches[watch.ticket], self._forks[watch.fork]
         watch.fork.release()
         self._client.send(Message(Kind.STOPPED, watch.ticket, wire.encode(stop)))
@@ -167,4 +165,4 @@ class WarmProcess:
         fork.kill()
         fork.release()
         del self._forks[fork]
-        self._dying.add(fork.pid)
+        self._dying.add(fork)

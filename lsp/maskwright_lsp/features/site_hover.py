@@ -28,7 +28,7 @@ def site_paragraphs(site: Site) -> Iterator[str]:
     if site.reason:
         yield markdown.prose(site.reason)
     if facts := [*_shared_facts(site), *_totals(site)]:
-        yield markdown.block(_aligned(facts) + _launch_table(site) + _edge_picture(site))
+        yield markdown.block(_aligned(facts) + _edge_picture(site) + _launch_table(site))
 
 
 def _tile(row: SiteRow) -> str:
