@@ -34,6 +34,8 @@ BODIES = [
     "tl.store(y + at, tl.load(x + tl.where(start > 0, at, at + 4)))",
     "for k in range(0, odd_size, 2): tl.store(y + at, tl.load(x + k + at))",
     "for k in range(odd_size): tl.store(y + at, tl.load(x + at)); x += 4",
+    "step = 1\n        for k in range(odd_size):"
+    " tl.store(y + at, tl.load(x + at * step)); step = step",
 ]
 _INSTRUCTION = re.compile(r"\b(ld|st)\.global(?:\.v(\d))?\.b(\d+)")
 

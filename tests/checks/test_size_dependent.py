@@ -50,6 +50,29 @@ def test_a_size_that_is_passed_as_a_number_changes_too(tmp_path):
     assert headline(report).endswith("add(x=f32[1], y=f32[1], n=1)")
 
 
+def test_a_product_whose_depth_is_not_masked(tmp_path):
+    text = """
+        @triton.jit
+        def kernel(a, b, c, m, n, k, B: tl.constexpr):
+            rows = tl.program_id(0) * B + tl.arange(0, B)[:, None]
+            cols = tl.program_id(1) * B + tl.arange(0, B)[None, :]
+            total = tl.zeros((B, B), tl.float32)
+            for start in range(0, k, B):
+                depth = start + tl.arange(0, B)
+                left = tl.load(a + rows * k + depth, rows < m)  # expect: size-dependent
+                right = tl.load(b + depth[:, None] * n + cols, (depth[:, None] < k) & (cols < n))
+                total += tl.dot(left, right)
+            tl.store(c + rows * n + cols, total, (rows < m) & (cols < n))
+
+        def product(a, b):
+            (m, k), n = a.shape, b.shape[1]
+            kernel[triton.cdiv(m, 16), triton.cdiv(n, 16)](a, b, floats(m, n), m, n, k, B=16)
+
+        product(floats(48, 64), floats(64, 80))
+    """
+    assert headline(checked(tmp_path, CODE, text)).endswith("(a=f32[48, 1], b=f32[1, 80])")
+
+
 def test_a_fixed_block_that_only_a_shorter_input_overruns(tmp_path):
     text = ADD.replace("triton.cdiv(n, 64)", "1").replace("BLOCK=64", "BLOCK=256")
     assert headline(checked(tmp_path, CODE, text)).endswith("add(x=f32[1], y=f32[1])")
@@ -61,6 +84,7 @@ def test_a_fixed_block_that_only_a_shorter_input_overruns(tmp_path):
         MASKED,
         ADD.replace("n = len(x)", "n = len(x); assert n % 64 == 0"),
         ADD.replace("triton.cdiv(n, 64)", "n // 64"),
+        ADD.replace("add(x, y):", "add(x, y, even):").replace("floats(256))", "floats(256), True)"),
         ADD.replace("torch.empty_like(x)", "floats(triton.cdiv(n, 64) * 64)"),
         ADD.replace("    at = ", "    tl.assume(n % BLOCK == 0)\n        at = "),
         MASKED.replace("y + at,", "y + at // 2,").replace("floats(256))", "floats(128))"),
@@ -107,11 +131,24 @@ def test_a_fixed_block_that_only_a_shorter_input_overruns(tmp_path):
 
         run(floats(1024), floats(256))
         """,
+        """
+        @triton.jit
+        def turn(x, angles, half, width, BLOCK: tl.constexpr):
+            at = tl.arange(0, BLOCK)
+            second = x + tl.program_id(0) * width + half + at
+            tl.store(second, tl.load(angles + at, at < half), at < half)
+
+        def run(x, angles):
+            turn[(len(x),)](x, angles, len(angles), x.shape[1], BLOCK=64)
+
+        run(floats(5, 64), floats(16))
+        """,
     ],
     ids=[
-        *("masked", "asserted", "rounded down", "padded", "assumed", "half as long", "one longer"),
+        *("masked", "asserted", "rounded down", "vouched for", "padded", "assumed"),
+        *("half as long", "one longer"),
         *("three times as long", "at least as long", "fixed table", "indices", "built-in width"),
-        *("equal by chance", "a multiple by chance"),
+        *("equal by chance", "a multiple by chance", "at least twice as long"),
     ],
 )
 def test_quiet(tmp_path, text):

@@ -6,7 +6,7 @@ from math import prod
 
 from maskwright import fixes
 from maskwright.checks.advice import Advice
-from maskwright.checks.scale.relations import is_resizable, sizes_in
+from maskwright.checks.scale.relations import is_resizable, maybe_tied, sizes_in
 from maskwright.checks.scale.resizer import Resizer
 from maskwright.checks.scale.trials import Trial, Trials
 from maskwright.ir.locations import code_digest
@@ -88,13 +88,14 @@ class _Search:
         is_largest = prod(trial.overruns[span].view.shape) >= max(
             tensor.numel for tensor in trial.call.tensors()
         )
-        return is_largest and set(sizes_in(self._call)) - set(sizes_in(trial.call)) == {size}
+        return is_largest and not maybe_tied(self._call, size)
 
     def _smallest(self, span: Span, size: int, trial: Trial) -> Trial:
-        """Shrinks the size that breaks the site, then each of the others."""
+        """Shrinks the size that breaks the site, then the others that nothing is tied to."""
         trial = self._shrunk(span, self._call, size, _SCANNED) or trial
         for other in self._sizes:
-            if other != size and other in sizes_in(trial.call) and self._is_heeded(other):
+            is_free = other in sizes_in(trial.call) and not maybe_tied(self._call, other)
+            if other != size and is_free and self._is_heeded(other):
                 trial = self._shrunk(span, trial.call, other, _SCANNED // 4) or trial
         return trial
 

@@ -100,7 +100,8 @@ class Alignment:
         if node.op == "const":
             return node.attr if node.type.is_int else None
         values = [self._constants.get(operand) for operand in node.args]
-        if node.op in ("same", "permute", "extsi", "trunci"):
+        is_fixed = node.op == "carried" and node.args[1] is node  # as a block pointer's strides are
+        if is_fixed or node.op in ("same", "permute", "extsi", "trunci"):
             return values[0]
         if node.op == "muli" and 0 in values:
             return 0

@@ -11,6 +11,8 @@ from maskwright.recording.calls import Call, Tensor, Value
 
 # Parameters that tune a kernel, and equal a size only by chance.
 _TUNING = re.compile(r"block|tile|chunk|warps|stages|^b[mnkdt]$|^(dim|axis)$", re.IGNORECASE)
+# Flags by which the caller vouches for the sizes.
+_PROMISE = re.compile(r"even|divis|align|exact", re.IGNORECASE)
 
 
 def sizes_in(call: Call) -> list[int]:
@@ -20,26 +22,30 @@ def sizes_in(call: Call) -> list[int]:
 
 def is_resizable(call: Call) -> bool:
     """Views that share a storage, or that have a layout of their own, cannot be made anew."""
+    if any(value is True and _PROMISE.search(name) for name, value in call.arguments.items()):
+        return False
     storages = [tensor.storage for tensor in call.tensors() if tensor.storage is not None]
     return len(set(storages)) == len(storages) and all(
         tensor.is_dense and tensor.numel for tensor in call.tensors()
     )
 
 
+def maybe_tied(call: Call, size: int) -> set[int]:
+    """The other numbers of a call, without those that are plainly another axis of its tensors."""
+    beside = {each for tensor in call.tensors() if size in tensor.shape for each in tensor.shape}
+    others = {*sizes_in(call), *_integers(call)} - {size}
+    return {n for n in others if n > 1 and (n not in beside or _is_split(call, size, n))}
+
+
 def with_size(call: Call, old: int, new: int) -> Call | None:
     """None where the new size would break a tie to another argument."""
-    beside = {size for tensor in call.tensors() if old in tensor.shape for size in tensor.shape}
     changes = {old: new}
-    for other in {*sizes_in(call), *_integers(call)} - {old, 0, 1}:
-        if other in beside and not _is_split(call, old, other):
-            continue
+    for other in maybe_tied(call, old):
         if other % old == 0:
             changes[other] = other // old * new
         elif other == old + 1:
             changes[other] = new + 1
-        elif other > 1 and (
-            new < other < old or old < other < new or (old % other == 0 and new % other)
-        ):
+        elif min(old, new) < other < max(old, new) or (old % other == 0 and new % other):
             return None
 
     def changed(name: str, value: Value) -> Value:
