@@ -91,3 +91,5 @@ class _Listener:
 
     def blocked(self, what: str, place: Place | None) -> None:
         raise RuntimeError(what)
+
+    shortened = blocked

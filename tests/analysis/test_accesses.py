@@ -201,11 +201,11 @@ def test_gluon_kernels(tmp_path):
             shared = gl.allocate_shared_memory(gl.float32, [16, 32], described.layout)
             copy_in(shared, x + r * 32 + c, r < n)  # safe 320/512
             gl.load(x + shared.load(both).to(gl.int32))  # unknown
-            copy_out(described, [0, 0], shared)  # unknown
+            copy_out(described, [0, 0], shared)  # safe 320/512
         x = torch.empty(10, 32, device="cuda")
         layout = gl.NVMMASharedLayout.get_default_for([16, 32], gl.float32)
         kernel[(1,)](x, TensorDescriptor.from_tensor(x, [16, 32], layout), 10)
         """,
     )
-    assert "async_tma_copy" in report.sites[-1].reason
+    assert "ttg.local_load" in report.sites[-2].reason
     assert len(report.sites) == 5

@@ -60,5 +60,7 @@ def each_launch(path, handle):
         def blocked(self, what, place):
             raise AssertionError(what)
 
+        shortened = blocked
+
     with capture.capturing(Listener(), Job(path, path.rpartition("/")[0]), Memo()) as session:
         session.load(path, as_main=True)

@@ -238,6 +238,7 @@ def _update(operation: str, type_: Type) -> Callable[..., Array] | None:
         "fmin": on_floats(np.fmin),
         "umax": unsigned(np.maximum),
         "umin": unsigned(np.minimum),
+        "load": lambda old: old,
         "exch": lambda old, new: new,
         "cas": _swap_if_equal,
     }

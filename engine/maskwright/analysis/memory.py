@@ -103,10 +103,11 @@ class Memory:
     def _ticket(self, event: Event, doubt: Doubt) -> Int | None:
         """Bounds, in any order of programs, on what `atomic_add` returns from a counter."""
         access, context, pointer = event.access, event.context, event.pointer
-        live, amount = both(event.guard, event.mask), event.values[0]
+        live = both(event.guard, event.mask)
+        amount = event.values[0] if access.operation == "add" else None
         at_once = tuple(map(len, context.box)) == self.grid
         at_once &= all(iteration.dim is not None for iteration in context.iterations)
-        if not (at_once and access.operation == "add" and isinstance(amount, Sum)):
+        if not (at_once and isinstance(amount, Sum)):
             return None
         index, last = extent(pointer.view)
         if not (isinstance(live, Mask) and isinstance(pointer.offset, Sum) and 0 <= index == last):

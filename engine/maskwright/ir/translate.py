@@ -17,6 +17,7 @@ Rule = Callable[..., Sequence[Operand]]
 _RULES: dict[str, Rule] = {}
 _CONSTANT = re.compile(r" (?:dense<)?(true|false|0x[0-9A-F]+|-?[\d.]+(?:[eE][-+]?\d+)?)(?:>| |$)")
 _SAME = ("tt.splat", "tt.broadcast", "tt.unsplat", "ttg.convert_layout", "gluon.set_auto_layout")
+_SHARED = "shared memory is not followed"
 _ATOMIC_PAIRS = {("max", "umin"): "fmax", ("min", "umax"): "fmin"}
 
 
@@ -183,7 +184,7 @@ def _store(build: Builder, op: Op, target: Operand, value: Node, *mask: Node) ->
 @_rule("ttg.async_copy_global_to_local")
 def _copy_to_shared(build: Builder, op: Op, pointer: Node, _: Node, *rest: Node) -> list[Node]:
     build.access("load", pointer, rest[0] if " mask " in op.text else None, ())
-    return [build.opaque(UNKNOWN, "shared memory is not followed") for _ in op.results]
+    return [build.opaque(UNKNOWN, _SHARED) for _ in op.results]
 
 
 @_rule("tt.atomic_rmw")
@@ -202,6 +203,40 @@ def _atomic(build: Builder, op: Op, pointer: Node, value: Node, *mask: Node) -> 
 @_rule("tt.atomic_cas")
 def _compare_and_swap(build: Builder, op: Op, pointer: Node, *values: Node) -> list[Node]:
     return [build.access("atomic", pointer, None, values, "cas")]
+
+
+@_rule("tt.atomic_load")
+def _atomic_load(build: Builder, op: Op, pointer: Node, *mask: Node) -> list[Node]:
+    return [build.access("atomic", pointer, mask[0] if mask else None, (), "load")]
+
+
+@_rule("tt.atomic_store")
+def _atomic_store(build: Builder, op: Op, pointer: Node, value: Node, *mask: Node) -> list[Node]:
+    build.access("atomic", pointer, mask[0] if mask else None, (value,), "exch")
+    return []
+
+
+@_rule("tt.atomic_poll")
+def _poll(build: Builder, op: Op, pointer: Node, *_: Node) -> list[Node]:
+    build.access("atomic", pointer, None, (), "load")
+    return [build.opaque(op.result_type, "it depends on whether a poll timed out")]
+
+
+@_rule("ttng.async_tma_copy_global_to_local", "ttng.async_tma_copy_local_to_global")
+def _copy_block(build: Builder, op: Op, window: Operand, *rest: Node) -> list[Operand]:
+    """The starts are followed by shared memory and, for a load, a barrier and a predicate."""
+    loads = op.name.endswith("local")
+    if not isinstance(window, Window) or len(rest) != len(window.block) + (3 if loads else 1):
+        return unsupported(build, op, [window])
+    rank = len(window.block)
+    pointer, mask = windows.tile(build, window, rest[:rank], range(rank))
+    if loads:
+        with build.guarded(rest[-1]):
+            build.access("load", pointer, mask, (), form="descriptor")
+    else:
+        value = build.opaque(pointer.type.of(pointer.type.element), _SHARED)
+        build.access("store", pointer, mask, (value,), form="descriptor")
+    return []
 
 
 @_rule("tt.make_tensor_ptr", "tt.make_tensor_descriptor")

@@ -17,6 +17,7 @@ from maskwright.report.model import Finding, Fix, LaunchSource, Note, Severity, 
 from maskwright.source.files import Files
 from maskwright.source.outline import JitFunction, Outline
 
+_SMALL_BYTES = 1 << 20
 _Fetch = Callable[[], Contents | Unavailable]
 
 
@@ -108,9 +109,12 @@ class Run:
             self.analysis_s += time.perf_counter() - started - fetching.spent + launch.lowering_s
             self.lowered += launch.lowering_s > 0
             self.analysed += fresh
+        checked = Checked(launch, facts, key, source, call)
+        if checked.faulty and self.job.fixes:
+            _read_small_indices(checked)
         for buffer in {view.buffer for view in launch.views}:
             buffer.freeze()
-        return Checked(launch, facts, key, source, call)
+        return checked
 
     def keep(self, checked: Checked, doubt: str = "") -> Checked:
         """Count a launch. With a doubt, its faulty sites become `unknown` for that reason."""
@@ -231,6 +235,14 @@ class Run:
             for function in self.outline.functions
             if not re.search(rf"\b{function.name}\[", outline.source.text)
         )
+
+
+def _read_small_indices(checked: Checked) -> None:
+    """A fix may bound an access by a loaded length that no mask has read yet."""
+    for index, view in enumerate(checked.launch.views):
+        is_index = "int" in view.dtype or view.dtype == "bool"
+        if is_index and view.buffer.nbytes <= _SMALL_BYTES and index not in checked.facts.written:
+            view.buffer.contents()
 
 
 class _FetchClock:

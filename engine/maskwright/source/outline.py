@@ -19,7 +19,10 @@ _OPS: dict[str, AccessOp] = {
     "store_tensor_descriptor": "store",
     "scatter": "store",
 }
-_ATOMICS = {f"atomic_{op}" for op in ("add", "and", "cas", "max", "min", "or", "xchg", "xor")}
+_ATOMICS = {
+    f"atomic_{op}"
+    for op in ("add", "and", "cas", "load", "max", "min", "or", "poll", "store", "xchg", "xor")
+}
 
 
 @dataclass(frozen=True)
