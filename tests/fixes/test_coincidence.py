@@ -30,6 +30,19 @@ def test_a_size_that_fits_one_launch_and_cuts_another_short(tmp_path):
     assert line.startswith("launched at")
 
 
+def test_neither_a_tile_size_nor_a_product_stands_in_for_a_size_that_is_not_passed(tmp_path):
+    [line] = last_lines(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(y, half, stride, R: tl.constexpr, C: tl.constexpr):
+            tl.store(y + tl.arange(0, R)[:, None] * stride + tl.arange(0, C)[None, :], half * 2)
+        kernel[(1,)](torch.ones(4, 4), 2, 4, 4, 8)
+        """,
+    )
+    assert line.startswith("launched at")
+
+
 def test_the_host_shows_which_size_belongs_to_the_tensor(tmp_path):
     host = """
 def call(y, table):

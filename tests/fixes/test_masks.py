@@ -2,7 +2,7 @@
 
 # ruff: noqa: E501
 
-import pytest
+
 from support.fixes import assert_fixed, last_lines
 
 
@@ -101,6 +101,22 @@ def test_counts_what_a_loop_has_advanced_even_if_it_runs_once(tmp_path):
     )
 
 
+def test_a_loop_that_several_programs_share(tmp_path):
+    assert_fixed(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(x, y, K, stride, BK: tl.constexpr, SPLIT: tl.constexpr):
+            ks = tl.program_id(0) * BK + tl.arange(0, BK)
+            ptrs = x + ks * stride
+            for k in range(tl.cdiv(K, BK * SPLIT)):
+                tl.atomic_add(y, tl.sum(tl.load(ptrs)))  # => tl.atomic_add(y, tl.sum(tl.load(ptrs, mask=ks < K - k * BK * SPLIT, other=0.0)))
+                ptrs += BK * SPLIT * stride
+        kernel[(2,)](torch.ones(50, 3)[:, 0], torch.ones(1), 50, 3, 16, 2)
+        """,
+    )
+
+
 def test_adds_the_start_that_went_into_the_pointer(tmp_path):
     assert_fixed(
         tmp_path,
@@ -165,7 +181,6 @@ def test_an_atomic_and_the_marker_that_its_index_load_must_give(tmp_path):
     )
 
 
-@pytest.mark.xfail(reason="contents that no verdict read are not kept")
 def test_a_length_that_no_mask_has_read_yet(tmp_path):
     assert_fixed(
         tmp_path,
@@ -208,6 +223,22 @@ def test_an_offset_over_several_axes_is_not_held_to_the_row_length(tmp_path):
             d = tl.arange(0, D)
             tl.store(y + base + h[:, None] * width + d[None, :], 1.0)  # => tl.store(y + base + h[:, None] * width + d[None, :], 1.0, mask=(h[:, None] < heads) & (d[None, :] < width))
         kernel[(4,)](torch.ones(4, 3, 6), 18, 3, 6, 4, 8)
+        """,
+    )
+
+
+def test_the_halves_of_a_row(tmp_path):
+    assert_fixed(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(y, width, B: tl.constexpr):
+            half = width // 2
+            j = tl.arange(0, B)
+            p = y + tl.program_id(0) * width + j
+            tl.store(p, 1.0)  # => tl.store(p, 1.0, mask=j < half)
+            tl.store(p + half, 2.0)  # => tl.store(p + half, 2.0, mask=j < half)
+        kernel[(3,)](torch.ones(3, 12), 12, 16)
         """,
     )
 

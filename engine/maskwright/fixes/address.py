@@ -26,9 +26,9 @@ _LEAVES = ("cmpi", "cmpf", "load", "atomic", "carried", "result")
 
 
 class Limit(NamedTuple):
-    """A comparison, as `index < bound`."""
+    """A comparison, as `subject < bound`."""
 
-    index: Polynomial
+    subject: Polynomial
     bound: Polynomial
 
 
@@ -57,7 +57,7 @@ class Address:
     def is_about(self, limit: Limit | None) -> bool:
         """Whether the address is computed from what a limit bounds."""
         return limit is not None and any(
-            step_of(each, limit.index) for each in self._sums if len(each) >= len(limit.index)
+            step_of(each, limit.subject) for each in self._sums if len(each) >= len(limit.subject)
         )
 
     def shares_lanes(self, condition: Node) -> bool:
@@ -89,7 +89,7 @@ class Address:
             return False
         # Only a whole tile's step may be longer than the row. Any other belongs to an outer index.
         longest = reach.pitch // reach.stride
-        for term, factor in limit.index.items():
+        for term, factor in limit.subject.items():
             weight = abs(self.algebra.weight(term, factor))
             if weight >= longest > 1 and not (weight == abs(factor) and weight in self.shape):
                 return False
@@ -101,7 +101,8 @@ class Address:
         is_padded = reach.pitch in view.strides and any(
             end < reach.pitch for end in reach.ends & lengths
         )
-        return reach.pitch in reach.ends or is_padded
+        is_half = any(end in self._neighbours and 2 * end <= reach.pitch for end in reach.ends)
+        return reach.pitch in reach.ends or is_padded or is_half
 
     def may_be_edge(self, limit: Limit | None, view: View) -> bool:
         """False for a bound that is known, and at which no axis of the tensor or address ends."""
@@ -112,17 +113,23 @@ class Address:
             reach.pitch,
             *(stride * size for stride, size in zip(view.strides, view.shape, strict=True)),
         }
-        return not edges.isdisjoint(reach.ends) or self.is_stated(limit)
+        if self.is_stated(limit) or (self.ends_row(limit, view) and not reach.ends & edges):
+            return True
+        # Where another access starts halfway along, this one is meant to end there.
+        is_both_halves = any(
+            2 * start in reach.ends for start in self._neighbours if start > 2 * reach.stride
+        )
+        return not edges.isdisjoint(reach.ends) and not is_both_halves
 
     def is_pitch(self, limit: Limit) -> bool:
         """Whether the address itself multiplies an outer index by a limit's bound."""
-        step = step_of(self.whole, limit.index)
+        step = step_of(self.whole, limit.subject)
         if not step or len(limit.bound) != 1:
             return False
         pitch = scaled(limit.bound, step).popitem()
         return any(
             (tuple(a for a in term if self.algebra.motion((a,)) == Motion.FIXED), factor) == pitch
-            for term, factor in self._rest(limit.index, step).items()
+            for term, factor in self._rest(limit.subject, step).items()
             if self.algebra.motion(term) != Motion.FIXED
         )
 
@@ -133,6 +140,17 @@ class Address:
     def is_stated(self, limit: Limit) -> bool:
         """Whether the kernel compares this index with this bound anywhere, along any axis."""
         return limit in self._limits_in_masks
+
+    @cached_property
+    def _neighbours(self) -> set[int]:
+        """How far on other accesses start that have the same indices, as a row's second half."""
+        alike = (
+            each.pointer
+            for each in self.probed.kernel.accesses
+            if each.pointer.type.shape == self.shape
+        )
+        gaps = (plus(self.algebra.of(pointer, self.axes), self.whole, -1) for pointer in alike)
+        return {gap for each in gaps if (gap := self.algebra.number(each)) and gap > 1}
 
     @cached_property
     def _limits_in_masks(self) -> list[Limit]:
@@ -173,10 +191,10 @@ class Address:
 
     def _reach(self, limit: Limit) -> _Reach | None:
         algebra = self.algebra
-        step, size = step_of(self.whole, limit.index), algebra.number(limit.bound)
+        step, size = step_of(self.whole, limit.subject), algebra.number(limit.bound)
         if not step or not size or not algebra.weight(*step):
             return None
-        stride, rest = algebra.weight(*step), self._rest(limit.index, step)
+        stride, rest = algebra.weight(*step), self._rest(limit.subject, step)
         weights = {term: algebra.weight(term, factor) for term, factor in rest.items()}
         outer = (
             abs(w) for term, w in weights.items() if algebra.motion(term) and abs(w) >= abs(stride)

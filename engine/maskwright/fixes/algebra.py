@@ -1,6 +1,7 @@
 """Integer values as polynomials, which show how an address is made of its indices at any size."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from math import prod
 from typing import NamedTuple
@@ -20,6 +21,12 @@ _ELEMENTWISE = {
     *(*_TRANSPARENT, *_SIGNS, "muli", "cmpi", "select", "andi", "ori", "xori", "shli", "shrsi"),
     *("divsi", "remsi", "divui", "remui", "minsi", "maxsi", "minui", "maxui", "shrui", "absi"),
 }
+_ON_SIZES: dict[str, Callable[[int, int], int]] = {
+    "divsi": operator.floordiv,
+    "remsi": operator.mod,
+    "minsi": min,
+    "maxsi": max,
+}
 _REGROUPING = ("reshape", "reduce", "split", "gather", "dot")
 
 
@@ -32,7 +39,7 @@ class Motion(IntEnum):
 class Atom(NamedTuple):
     op: str  # a node's, or "lane", or "iteration"
     motion: Motion
-    value: int | None = None  # of a parameter, in this launch
+    value: int | None = None  # in this launch, where the parameters fix it
     within: frozenset[str] = frozenset()  # the ops of the moving atoms that it is computed from
 
 
@@ -116,7 +123,12 @@ class Algebra:
         inner = [self.atoms[atom] for arg in args for term in arg for atom in term]
         moving = (atom for atom in inner if atom.motion == Motion.MOVING)
         within = frozenset(op for atom in moving for op in (atom.op, *atom.within))
-        return self._atom(key, Atom(node.op, motion, within=within))
+        return self._atom(key, Atom(node.op, motion, self._computed(node.op, args), within))
+
+    def _computed(self, op: str, args: list[Polynomial]) -> int | None:
+        numbers = [self.number(arg) for arg in args]
+        sizes = [number for number in numbers if number is not None and number > 0]
+        return _ON_SIZES[op](*sizes) if op in _ON_SIZES and len(sizes) == 2 else None
 
     def _carried(self, carry: Carry, axes: Axes) -> Polynomial:
         own = self._atom((carry, axes), Atom("carried", Motion.MOVING))

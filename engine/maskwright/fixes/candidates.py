@@ -48,10 +48,17 @@ def built(address: Address, words: Vocabulary, view: View) -> Iterator[Condition
         own = {subject.text, shift, *_tile_sizes(words, subject.text)}
         for factors in bounds:
             condition = Condition(subject, False, shift, factors, counts_down)
-            if own.isdisjoint(factors):
-                [limit] = _limits(address, condition)
-                if address.is_about(limit) and address.may_be_edge(limit, view):
-                    yield condition
+            if own.isdisjoint(factors) and _is_plausible(address, words, view, condition):
+                yield condition
+
+
+def _is_plausible(address: Address, words: Vocabulary, view: View, condition: Condition) -> bool:
+    [limit] = _limits(address, condition)
+    if not limit or not address.is_about(limit) or not address.may_be_edge(limit, view):
+        return False
+    # A tile size that equals a tensor's size mostly does so by chance.
+    is_tile = len(condition.factors) == 1 and condition.factors[0] in words.tiles
+    return not is_tile or address.is_stated(limit) or address.is_pitch(limit)
 
 
 def _limits(address: Address, condition: Condition) -> list[Limit | None]:
@@ -128,16 +135,16 @@ def _bounds(address: Address, words: Vocabulary, view: View) -> Iterator[tuple[s
         if not values[text].type.shape and names_in(parse(text)) and "stride" not in text.lower()
     ]
     yield from ((text,) for text in texts if not _is_loaded_index(address, text))
-    shape = view.shape
-    extents = {prod(shape[a:b]) for a, b in combinations(range(len(shape) + 1), 2)}
     named = [text for text in texts if text.isidentifier()]
-    sizes = {
-        t: algebra.number(algebra.of(values[t])) or 0
-        for t in _numbers(address, named + words.literals)
-    }
+    numbers = _numbers(address, named + words.literals)
+    sizes = {text: algebra.number(algebra.of(values[text])) or 0 for text in numbers}
+    shape = [size for size in view.shape if size > 1]
+    axes = [sorted(shape[a:b]) for a, b in combinations(range(len(shape) + 1), 2)]
     for count in (2, 3):
         for factors in combinations([text for text, size in sizes.items() if size > 1], count):
-            if factors[0] in named and prod(sizes[text] for text in factors) in extents:
+            parts = sorted(sizes[text] for text in factors)
+            is_everything = factors[-1] in named and prod(parts) == prod(shape)
+            if factors[0] in named and (parts in axes or is_everything):
                 yield factors
 
 

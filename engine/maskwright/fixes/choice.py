@@ -115,7 +115,7 @@ class Chooser:
                 and self._is_authors(each) == self._is_authors(meant)
                 and active(each) == active(meant) == active(each, meant)
                 and self._weight(each) >= self._support(meant)
-                and not self._evidence.are_alike(meant, each)
+                and not self._evidence.share_sizes(meant, each)
                 and not self._evidence.one_includes_other(meant, each)
             ):
                 yield each

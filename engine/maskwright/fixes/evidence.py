@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache, cached_property
 
 from maskwright.fixes.address import Address, Limit
@@ -40,12 +39,12 @@ class Evidence:
 
     def leaves_out(self, condition: Condition) -> set[str]:
         limits = filter(None, self._address.limits(self.node(condition)))
-        return {op for limit in limits for op in self._address.leaves_out(limit.index)}
+        return {op for limit in limits for op in self._address.leaves_out(limit.subject)}
 
     def bounds_axis(self, condition: Condition) -> bool:
         """Whether it is about whole indices that the address grows with."""
         limits = self._address.limits(self.node(condition))
-        is_linear = all(limit and step_of(self._address.whole, limit.index) for limit in limits)
+        is_linear = all(limit and step_of(self._address.whole, limit.subject) for limit in limits)
         return is_linear and not self.leaves_out(condition)
 
     def one_includes_other(self, left: Condition, right: Condition) -> bool:
@@ -57,7 +56,7 @@ class Evidence:
         """Whether one bounds an index, and the other that index with more added."""
         match [self._address.limits(self.node(each)) for each in (inner, outer)]:
             case [[Limit() as part], [Limit() as whole]]:
-                return part.index.items() < whole.index.items() and not self.leaves_out(inner)
+                return part.subject.items() < whole.subject.items() and not self.leaves_out(inner)
         return False
 
     def weight(self, condition: Condition) -> int:
@@ -83,17 +82,16 @@ class Evidence:
 
     def are_alike(self, left: Condition, right: Condition) -> bool:
         """Whether two conditions agree at every size. Z3 sees constexprs as numbers only."""
-        first, second = ({self._host.spelling(s) for s in self._sizes(c)} for c in (left, right))
-        if first != second:
+        if not self.share_sizes(left, right):
             return False
         nodes = self.node(left), self.node(right)
-        if self._address.limits(nodes[0]) == self._address.limits(nodes[1]):
-            return True
-        # The launch may pass one expression for two parameters.
-        is_renamed = replace(left, factors=right.factors) == right and self._sizes(
-            left
-        ) != self._sizes(right)
-        return is_renamed or self._all_sizes.are_equal(*nodes)
+        same_limits = self._address.limits(nodes[0]) == self._address.limits(nodes[1])
+        return same_limits or self._all_sizes.are_equal(*nodes)
+
+    def share_sizes(self, left: Condition, right: Condition) -> bool:
+        """Whether two conditions rest on the same arguments of the launch."""
+        first, second = ({self._host.spelling(s) for s in self._sizes(c)} for c in (left, right))
+        return first == second
 
     @cached_property
     def _host(self) -> HostCall:

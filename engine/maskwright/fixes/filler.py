@@ -79,9 +79,11 @@ class _Uses:
         elif op in _UNCHANGED or (op == "select" and not user.args[0].type.shape):
             yield from self.needs(user)
         elif op in ("exp", "exp2") or (op == "extern" and "exp" in str(user.attr)):
-            yield from ("lowest" for need in self.needs(user) if need in ("zero", "lowest"))
+            if self.needs(user) & {"zero", "lowest"}:
+                yield "lowest"
         elif op in ("log", "log2"):
-            yield from ("one" for need in self.needs(user) if need == "zero")
+            if "zero" in self.needs(user):
+                yield "one"
         elif op in ("absf", "absi"):
             yield from ("zero" if need == "lowest" else need for need in self.needs(user))
         elif op in _IDENTITIES or op in ("subf", "subi", "divf", "negf"):

@@ -39,7 +39,7 @@ class Lanes:
     @property
     def when(self) -> tuple[int, ...]:
         """Tells apart the runs of a loop that is followed one iteration at a time."""
-        return tuple(each.count for each in self.event.context.iterations)
+        return tuple(number for _, _, number in self.event.context.iterations)
 
     def count(self, mask: Mask) -> int:
         return survey(mask, self.event.sizes).points

@@ -52,7 +52,7 @@ class Site:
         if not outline or not function:
             return None
         call = next((each.node for each in function.accesses if each.span == span), None)
-        return call and cls(run, clock, span, outline, function.node, call, visits)
+        return cls(run, clock, span, outline, function.node, call, visits) if call else None
 
     @property
     def source(self) -> SourceText:

@@ -98,7 +98,7 @@ class Trial:
             self._address(probed).is_about(limit)
             for probed, nodes in self._nodes.items()
             for limit in self._address(probed).limits(nodes[condition])
-            if not limit or limit.index
+            if not limit or limit.subject
         )
 
     def _narrowed(

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from maskwright.fixes.scope import Scope, called_name, names_in
+from maskwright.fixes.scope import Scope, called_name, names_in, parse
 
 _LONGEST = 80  # characters; nobody would repeat more in a mask
 
@@ -32,10 +32,16 @@ class Vocabulary:
         self.counters = counters
         # How far a loop has moved a pointer that it advances by a tile at a time.
         sizes = [name for call in calls if called_name(call) == "arange" for name in names_in(call)]
+        self.tiles = set(sizes)
         tiles = dict.fromkeys(
             name for name in sizes if name in self.in_address and name in self.names
         )
-        self.strides_done = [f"{counter} * {tile}" for counter in counters for tile in tiles]
+        products = (_multiplied(each) for each in scope.sources(pointer))
+        steps = [
+            " * ".join(factors) for factors in products if not tiles.keys().isdisjoint(factors)
+        ]
+        steps = self._usable(map(parse, [*tiles, *steps]))
+        self.strides_done = [f"{counter} * {step}" for counter in counters for step in steps]
         self.literals = ["1", *self._usable(_factors(body))]
 
     @property
@@ -69,6 +75,14 @@ def _pieces(node: ast.expr) -> Iterator[ast.expr]:
         yield from _pieces(getattr(node.func, "value", node.func))
     elif isinstance(node, ast.Call | ast.Name | ast.Subscript):
         yield node
+
+
+def _multiplied(node: ast.expr) -> list[str]:
+    """The factors of a product of names, less its strides."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+        return [*_multiplied(node.left), *_multiplied(node.right)]
+    text = ast.unparse(node) if isinstance(node, ast.Name | ast.Constant) else ""
+    return [text] if text and "stride" not in text.lower() else []
 
 
 def _factors(nodes: Iterable[ast.AST]) -> Iterator[ast.expr]:
