@@ -16,7 +16,7 @@ from maskwright.sources.replay import Replayer
 from maskwright.sources.testing import messages
 from maskwright.sources.testing.cache import TestCache, novel
 from maskwright.sources.testing.process import Cut, lines_from_fork
-from maskwright.sources.testing.ranking import Candidate, candidates
+from maskwright.sources.testing.ranking import Candidate, candidates, is_named_after
 
 _RUNNING_SHARE = 0.7  # of the budget; the rest is for replaying
 
@@ -95,7 +95,7 @@ class Tests:
             self.outcome = self.outcome or kept.outcome
         elif not importlib.util.find_spec("pytest"):
             self.outcome = "its tests need pytest, which is not installed"
-        elif not self._were_run_for_another_file(found[0], current):
+        elif not self._were_run_for_another_file(found, current):
             self._cache.write(replace(kept, entries=tuple(current), searched=""))
             self.outcome = self._run_tests(found, budget_s)
             done = replace(self._cache.read(self._path), searched=basis, outcome=self.outcome)
@@ -103,10 +103,13 @@ class Tests:
             return True
         return False
 
-    def _were_run_for_another_file(self, best: Candidate, current: list[Entry]) -> bool:
-        from_best = any(stamp.path == best.path for entry in current for stamp in entry.stamps)
+    def _were_run_for_another_file(self, found: list[Candidate], current: list[Entry]) -> bool:
+        """Others' tests will do, unless this file has tests of its own that have not run."""
+        own = {each.path for each in found if is_named_after(each.path, self._path)}
+        ran = {stamp.path for entry in current for stamp in entry.stamps}
         reached = {kernel for e in current if e not in self._broken for kernel in e.kernels}
-        return from_best and self._wanted <= reached
+        has_inner = any(each.distance == 0 for each in found)
+        return self._wanted <= reached and not has_inner and (not own or bool(own & ran))
 
     def _basis(self, found: list[Candidate]) -> str:
         """Covers what could make another search end otherwise."""

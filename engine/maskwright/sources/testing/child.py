@@ -20,7 +20,7 @@ from maskwright.sources.testing.lenient import import_leniently
 from maskwright.sources.testing.ranking import Candidate
 
 _OPTIONS = (
-    *("-p", "no:cacheprovider", "-p", "no:faulthandler", "-p", "no:logging"),
+    *("-p", "no:cacheprovider", "-p", "no:faulthandler", "-o", "log_cli=false", "-o", "log_file="),
     *("-o", "addopts=", "-o", "filterwarnings=", "-o", "required_plugins="),
     *("--assert=plain", "--capture=no", "--tb=no", "--continue-on-collection-errors", "-qq"),
 )

@@ -37,9 +37,14 @@ def is_test_file(path: str) -> bool:
     return name.startswith("test_") or name.endswith("_test.py")
 
 
-def candidates(path: str, root: str, kernels: set[str], elsewhere: bool = True) -> list[Candidate]:
+def is_named_after(test: str, path: str) -> bool:
+    stem = Path(path).stem
+    return Path(test).stem in (f"test_{stem}", f"{stem}_test")
+
+
+def candidates(path: str, root: str, kernels: set[str]) -> list[Candidate]:
     """The likeliest first: tests in the file itself, then by distance and by likeness of names."""
-    others = [_Module(each) for each in _python_files(root) if each != path] if elsewhere else []
+    others = [_Module(each) for each in _python_files(root) if each != path]
     own = _Module(path)
     frontier = {own: own.spread({kernel: {kernel} for kernel in kernels})}
     found = list(_tests_in(own, frontier[own], 0))
