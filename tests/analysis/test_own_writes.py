@@ -80,12 +80,12 @@ def test_waiting_for_a_later_program_does_not_use_up_the_budget(tmp_path):
             if tl.program_id(0) == 0:
                 while tl.atomic_cas(flag, 1, 1) != 1:
                     pass
-            tl.atomic_xchg(flag, 1)
-        kernel[(2,)](torch.zeros(1, dtype=torch.int32))
+            tl.load(flag + tl.atomic_xchg(flag, 1))
+        kernel[(2,)](torch.zeros(2, dtype=torch.int32))
         """
     found = []
     each_launch(write_script(tmp_path, source), lambda launch: found.append(analyse(launch, 20)))
-    assert [access.verdict for access in found[0].accesses] == ["safe", "safe"]
+    assert [access.verdict for access in found[0].accesses] == ["safe", "safe", "unknown"]
     assert not found[0].out_of_time
 
 

@@ -149,6 +149,8 @@ class Decision:
 
         stepper = Stepper(self._kernel, self._launch, addresses, open_)
         only_counts = not any(outcomes[access].undecided for access in open_)
+        if only_counts and stepper.may_spin:
+            return  # how often programs spin on a lock is never exact
         memory = stepper.run(start, race_aware=True, stop_at_race=only_counts)
         self._memory.read |= stepper.read
         self._course.out_of_time |= memory is OUT_OF_TIME

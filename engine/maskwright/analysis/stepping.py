@@ -43,7 +43,7 @@ class Stepper:
         ordered = followed | {access for access in reads if addresses.buffers(access) & self.live}
         self._plan = Plan(kernel, watched, followed, ordered)
         # A program that spins on a lock would wait for ever on another in its own batch.
-        self._may_spin = any(
+        self.may_spin = any(
             not loop.bounds for a in ordered & reads for loop in a.loops if a.kind == "atomic"
         )
         self.read: set[int] = set()
@@ -58,7 +58,7 @@ class Stepper:
         if any(buffer.nbytes > _LARGEST_BUFFER for buffer in self.live):
             return Doubt("the tensors that the launch writes are too large to follow")
         tiles = (prod(node.type.shape) for node in self._plan.needed)
-        batch = 1 if self._may_spin else max(1, LARGEST // 4 // max(tiles, default=1))
+        batch = 1 if self.may_spin else max(1, LARGEST // 4 // max(tiles, default=1))
         batch, step_loops = min(batch, prod(self._launch.grid)), False
         while True:
             memory = LiveMemory(self._addresses, self._launch.grid, self.live, race_aware)
