@@ -106,6 +106,15 @@ def test_the_wrapper_may_be_in_a_file_beside_the_kernels(tmp_path):
     assert sources(project.check("pack/kernels.py")) == {"scale_kernel": "inferred"}
 
 
+def test_a_helper_is_reached_through_a_kernel_in_a_file_beside_it(tmp_path):
+    project = Project(tmp_path)
+    project.write("pack/__init__.py", imports=False)
+    project.write("pack/shared.py", "@triton.jit\ndef fetch(at):\n    return tl.load(at)\n")
+    user = SCALE.replace("tl.load(src + at, mask=at < n)", "fetch(src + at)")
+    project.write("pack/ops.py", "from .shared import fetch\n", user)
+    assert findings(project.check("pack/shared.py")) == [("out-of-bounds", "warning")]
+
+
 @pytest.mark.parametrize(
     ("wrapper", "settings", "reason"),
     [

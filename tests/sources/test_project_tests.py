@@ -99,6 +99,13 @@ def test_a_damaged_cache_is_made_again(project):
     assert set(sources(project.check("src/pack/gain.py")).values()) == {"test"}
 
 
+def test_tests_run_again_once_what_broke_them_is_mended(project):
+    project.edit("suite/checks.py", "def ", "1 / 0\ndef ")
+    assert set(sources(project.check("src/pack/gain.py")).values()) == {"inferred"}
+    project.edit("suite/checks.py", "1 / 0", "")
+    assert set(sources(project.check("src/pack/gain.py")).values()) == {"test"}
+
+
 def test_a_budget_of_zero_runs_no_test(project):
     assert set(sources(project.check("src/pack/gain.py", test_budget_s=0)).values()) == {"inferred"}
 

@@ -2,6 +2,9 @@
 
 import ast
 import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
 
 from maskwright.source.outline import Outline
 
@@ -19,6 +22,15 @@ def host_digest(outline: Outline, function: str = "") -> str:
     lines = (outline.source.line(number).rstrip() for number in sorted(numbers))
     code = "\n".join(line for line in lines if line and not line.lstrip().startswith("#"))
     return hashlib.sha256(code.encode("utf-8", "surrogatepass")).hexdigest()[:24]
+
+
+def state_of(paths: Iterable[str]) -> str:
+    """Changes when any of these files is written, on this machine."""
+    times = []
+    for path in sorted(paths):
+        with suppress(OSError):
+            times.append((path, os.stat(path).st_mtime_ns))
+    return hashlib.sha256(repr(times).encode()).hexdigest()
 
 
 def definition(scope: ast.AST, dotted: str) -> ast.FunctionDef | ast.ClassDef | None:

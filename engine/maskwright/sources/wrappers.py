@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from maskwright.source.outline import Outline
+from maskwright.source.outline import JitFunction, Outline
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ def wrappers_of(outline: Outline, kernels: set[str]) -> list[Wrapper]:
     compiled = {function.node for function in outline.functions}
     nodes = {node.name: node for node in _definitions(outline.tree) if node not in compiled}
     mentions = {name: _names_in(node) for name, node in nodes.items()}
+    if not kernels <= {function.name for function in outline.functions}:  # helpers from elsewhere
+        mentions |= {node.name: _names_in(node) for node in compiled}
     for statement in outline.tree.body:
         match statement:
             case ast.Assign(targets=[ast.Name(id=alias)], value=value) if alias not in nodes:
@@ -43,6 +45,11 @@ def wrappers_of(outline: Outline, kernels: set[str]) -> list[Wrapper]:
         for name in callable_names
     ]
     return sorted(found, key=lambda wrapper: (not wrapper.is_outermost, -len(wrapper.kernels)))
+
+
+def returns_a_value(function: JitFunction) -> bool:
+    """Then it is a helper of other files' kernels, and is never launched itself."""
+    return any(isinstance(node, ast.Return) and node.value for node in ast.walk(function.node))
 
 
 def _definitions(scope: ast.AST) -> Iterator[ast.FunctionDef | ast.ClassDef]:

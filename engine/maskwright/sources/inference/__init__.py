@@ -9,10 +9,11 @@ from maskwright.pipeline.run import Run
 from maskwright.sources.inference.guessing import Guesser
 from maskwright.sources.inference.usage import Reader
 from maskwright.sources.replay import Replayer, brief
-from maskwright.sources.wrappers import Wrapper, wrappers_of
+from maskwright.sources.wrappers import Wrapper, returns_a_value, wrappers_of
 
 _SHARE_OF_TIMEOUT = 0.7
 _NO_WRAPPER = "no function here or in the files beside it launches it; add an example comment"
+_NO_CALLER = "it is a helper, and is checked with the files whose kernels call it"
 
 
 def infer(replayer: Replayer) -> None:
@@ -31,7 +32,8 @@ def infer(replayer: Replayer) -> None:
             reason = _guess(replayer, reader, wrapper)
         reasons = dict.fromkeys(wrapper.kernels, reason) | reasons
     for kernel in run.unchecked():
-        run.explain(kernel, reasons.get(kernel.name, _NO_WRAPPER))
+        lonely = _NO_CALLER if returns_a_value(kernel) else _NO_WRAPPER
+        run.explain(kernel, reasons.get(kernel.name, lonely))
 
 
 def _guess(replayer: Replayer, reader: Reader, wrapper: Wrapper) -> str:
@@ -59,7 +61,7 @@ def _wrappers(run: Run) -> Iterator[Wrapper]:
     folder, name = os.path.split(run.job.path)
     if not orphans or not os.path.exists(os.path.join(folder, "__init__.py")):
         return
-    launches = re.compile(rf"\b({'|'.join(map(re.escape, orphans))})\[")
+    launches = re.compile(rf"\b({'|'.join(map(re.escape, orphans))})[\[(]")
     for sibling in sorted(each for each in os.listdir(folder) if each.endswith(".py")):
         text = run.files.text(os.path.join(folder, sibling)) if sibling != name else None
         if text and name.removesuffix(".py") in text.text and launches.search(text.text):

@@ -10,7 +10,7 @@ from maskwright.pipeline.checked import Checked
 from maskwright.recording.calls import Call
 from maskwright.recording.signatures import find, parameters_of
 from maskwright.recording.spelling import spell_call
-from maskwright.recording.stamps import host_digest
+from maskwright.recording.stamps import host_digest, state_of
 from maskwright.sources.examples import suggest_examples
 from maskwright.sources.inference import reach, variants
 from maskwright.sources.inference.blame import Blame
@@ -44,26 +44,28 @@ class Guesser:
         self._doubted_any = False
 
     def run(self) -> None:
-        outline = self._run.files.outline(self._wrapper.path)
+        outline, memo = self._run.files.outline(self._wrapper.path), self._run.memo
         assert outline is not None
         key = f"inferred:{self._wrapper.path}:{self._wrapper.function}:{host_digest(outline)}"
-        # A failure may be the kernel's doing, so it is remembered only while nothing changes.
-        exact_key = f"{key}:{self._run.outline.source.digest}"
-        if reason := self._run.memo.get(exact_key):
+        if (known := memo.get(key)) and self._repeat(*pickle.loads(known)):
+            return
+        # Any file may be to blame for a failure, so it is remembered only while none changes.
+        others = state_of(self._replayer.session.project_files() - {self._run.job.path})
+        failure_key = f"{key}:{self._run.outline.source.digest}:{others}"
+        if reason := memo.get(failure_key):
             self.reason = reason.decode()
             return
-        known = self._run.memo.get(key)
-        if not (known and self._repeat(pickle.loads(known))):
-            self._search()
+        self._search()
         if self._kept:
-            self._run.memo.put(key, pickle.dumps(self._kept))
+            memo.put(key, pickle.dumps((self._kept, self.reason)))
         elif not self._run.findings:
-            self._run.memo.put(exact_key, self.reason.encode())
+            memo.put(failure_key, self.reason.encode())
 
-    def _repeat(self, known: list[_Guess]) -> bool:
+    def _repeat(self, known: list[_Guess], reason: str) -> bool:
         attempts = [self._replayer.attempt(each.call, configs=each.configs) for each in known]
         if attempts[0].error or attempts[0].refused:
             return False
+        self.reason = reason
         for guess, attempt in zip(known, attempts, strict=True):
             self._count(guess, attempt)
         return True

@@ -10,13 +10,14 @@ from dataclasses import replace
 
 from maskwright.recording import journal
 from maskwright.recording.entries import Entry
-from maskwright.recording.stamps import host_digest
+from maskwright.recording.stamps import host_digest, state_of
 from maskwright.sources.recorded import is_current, replay_entry
 from maskwright.sources.replay import Replayer
 from maskwright.sources.testing import messages
 from maskwright.sources.testing.cache import TestCache, novel
 from maskwright.sources.testing.process import Cut, lines_from_fork
-from maskwright.sources.testing.ranking import Candidate, candidates, is_named_after
+from maskwright.sources.testing.ranking import Candidate, candidates, is_named_after, python_files
+from maskwright.sources.wrappers import returns_a_value
 
 _RUNNING_SHARE = 0.7  # of the budget; the rest is for replaying
 
@@ -36,7 +37,7 @@ class Tests:
 
     def replay_kept(self, own_only: bool) -> None:
         """One call for each kernel that is still unchecked, so that verdicts come soon."""
-        unchecked = {kernel.name for kernel in self._run.unchecked()}
+        unchecked = {each.name for each in self._run.unchecked() if not returns_a_value(each)}
         self._wanted = unchecked | {kernel for entry in self._replayed for kernel in entry.kernels}
         for entry in self._kept() if unchecked else ():
             missing = {kernel.name for kernel in self._run.unchecked()}
@@ -87,19 +88,18 @@ class Tests:
         """Whether tests were run."""
         found = candidates(self._path, self._run.job.root, self._wanted)
         kept = self._cache.read(self._path)
-        basis = self._basis(found)
         current = [e for e in kept.entries if all(is_current(self._replayer, s) for s in e.stamps)]
         if not found:
             self.outcome = "no test leads to it"
-        elif kept.searched == basis and len(current) == len(kept.entries):
+        elif len(current) == len(kept.entries) and kept.searched == self._basis(found):
             self.outcome = self.outcome or kept.outcome
         elif not importlib.util.find_spec("pytest"):
             self.outcome = "its tests need pytest, which is not installed"
         elif not self._were_run_for_another_file(found, current):
             self._cache.write(replace(kept, entries=tuple(current), searched=""))
             self.outcome = self._run_tests(found, budget_s)
-            done = replace(self._cache.read(self._path), searched=basis, outcome=self.outcome)
-            self._cache.write(done)
+            kept = self._cache.read(self._path)
+            self._cache.write(replace(kept, searched=self._basis(found), outcome=self.outcome))
             return True
         return False
 
@@ -113,12 +113,14 @@ class Tests:
 
     def _basis(self, found: list[Candidate]) -> str:
         """Covers what could make another search end otherwise."""
-        texts = (self._run.files.text(path) for path in sorted({each.path for each in found}))
-        digests = [text.digest for text in texts if text and text.path != self._path]
-        parts = [host_digest(self._run.outline), *digests, self._run.job.settings.test_budget_s]
-        return hashlib.sha256(
-            repr((parts, sorted(self._wanted), _installed())).encode()
-        ).hexdigest()
+        job = self._run.job
+        # A package that was missing may be installed since; a broken helper may be mended.
+        watched = {entry for entry in sys.path if entry.endswith("-packages")}
+        watched |= {each.path for each in found}
+        if not self._cache.read(self._path).entries:
+            watched |= set(python_files(job.root))
+        parts = [host_digest(self._run.outline), job.settings.test_budget_s, sorted(self._wanted)]
+        return hashlib.sha256(repr([*parts, state_of(watched - {self._path})]).encode()).hexdigest()
 
     def _run_tests(self, found: list[Candidate], budget_s: float) -> str:
         replayer, settings = self._replayer, self._run.job.settings
@@ -126,6 +128,7 @@ class Tests:
         def body(send: Callable[[bytes], None]) -> None:
             from maskwright.sources.testing.child import run_tests
 
+            self._run.memo.on_put = None  # only the check itself may talk to the worker
             with replayer.muted():
                 run_tests(self._path, found, self._wanted, budget_s, replayer.session.values, send)
 
@@ -153,9 +156,3 @@ class Tests:
             if path == self._path or path.startswith(self._run.job.root):
                 self._cache.add(path, entries)
         lines.clear()
-
-
-def _installed() -> list[int]:
-    """Changes when a package is installed, which may be just what a test lacked."""
-    folders = (entry for entry in sys.path if entry.endswith("-packages") and os.path.isdir(entry))
-    return [os.stat(folder).st_mtime_ns for folder in folders]

@@ -44,7 +44,7 @@ def is_named_after(test: str, path: str) -> bool:
 
 def candidates(path: str, root: str, kernels: set[str]) -> list[Candidate]:
     """The likeliest first: tests in the file itself, then by distance and by likeness of names."""
-    others = [_Module(each) for each in _python_files(root) if each != path]
+    others = [_Module(each) for each in python_files(root) if each != path]
     own = _Module(path)
     frontier = {own: own.spread({kernel: {kernel} for kernel in kernels})}
     found = list(_tests_in(own, frontier[own], 0))
@@ -77,7 +77,7 @@ def _from_few_files(found: list[Candidate]) -> list[Candidate]:
     promised: dict[str, set[str]] = defaultdict(set)
     files: set[str] = set()
     for each in found:
-        if len(files) < _MOST_TEST_FILES and any(len(promised[k]) < 2 for k in each.kernels):
+        if len(files) < _MOST_TEST_FILES and any(len(promised[k]) < 3 for k in each.kernels):
             files.add(each.path)
         for kernel in each.kernels if each.path in files else ():
             promised[kernel].add(each.path)
@@ -100,7 +100,7 @@ def _likeness(path: str, test: str, root: str) -> float:
     return max(len(words & each) / len(words | each) for each in (own, folder, own | folder))
 
 
-def _python_files(root: str) -> Iterator[str]:
+def python_files(root: str) -> Iterator[str]:
     count = 0
     for folder, folders, names in os.walk(root):
         if "pyvenv.cfg" in names or (count := count + len(names)) > _MOST_FILES:
