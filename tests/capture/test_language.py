@@ -52,6 +52,25 @@ def test_newer_atomics(tmp_path, name, arguments):
     check_marks(tmp_path, KERNEL.format(f"tl.atomic_{name}({arguments})  # out-of-bounds"))
 
 
+def test_a_wrapper_that_moves_the_pointer(tmp_path):
+    source = """
+        class Shifted:
+            def __init__(self, base):
+                self.base, self.dtype = base, base.dtype
+
+            def data_ptr(self):
+                return self.base.data_ptr() + 3 * self.base.element_size()
+
+        @triton.jit
+        def kernel(x):
+            tl.load(x - tl.arange(0, 4))  # safe
+            tl.load(x + tl.arange(0, 4))  # out-of-bounds
+
+        kernel[(1,)](Shifted(torch.ones(4, device="cuda")))
+    """
+    check_marks(tmp_path, source)
+
+
 GLUON = """
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
@@ -91,6 +110,28 @@ SHARED = (
 )
 def test_gluon(tmp_path, line):
     check_marks(tmp_path, GLUON.format(line=line, worker="not called"))
+
+
+@pytest.mark.parametrize(("rows", "verdict"), [(20, "safe"), (32, "out-of-bounds")])
+def test_gluon_tma(tmp_path, rows, verdict):
+    source = f"""
+        from triton.experimental import gluon
+        from triton.experimental.gluon import language as gl
+        from triton.experimental.gluon.language.nvidia.hopper import tma
+        from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
+
+        copy_out = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
+
+        @gluon.jit
+        def kernel(out):
+            smem = gl.allocate_shared_memory(gl.float32, [32, 32], out.layout)
+            copy_out(out, [0, 0], smem)  # {verdict}
+
+        layout = gl.NVMMASharedLayout.get_default_for([32, 32], gl.float32)
+        x = torch.empty(20, 32, device="cuda")
+        kernel[(1,)](TensorDescriptor(x, [{rows}, 32], [32, 1], [32, 32], layout))
+    """
+    check_marks(tmp_path, source)
 
 
 def test_gluon_warp_specialization(tmp_path):

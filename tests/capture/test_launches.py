@@ -137,6 +137,7 @@ def test_addresses_taken_by_the_host_are_exposed_to_kernels_that_use_them(tmp_pa
     heard = run(tmp_path, source)
     assert heard.launches[0].exposed == ()
     [view] = heard.launches[1].exposed
+    assert view.name == f"tensor (line {heard.line_of('x[1].data_ptr')})"
     assert (view.address, view.shape) == (heard.names["address"], (3,))
 
 

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from types import FrameType
 from typing import Any
 
 import torch
@@ -26,16 +27,22 @@ class Exposures:
     """The tensors whose address host code has taken, for as long as their memory lives."""
 
     def __init__(self) -> None:
-        self._taken: dict[tuple[int, Layout], weakref.ref[Storage]] = {}
+        self._taken: dict[tuple[int, Layout], tuple[str, weakref.ref[Storage]]] = {}
 
-    def add(self, tensor: Tensor) -> None:
+    def add(self, tensor: Tensor, asker: FrameType) -> None:
         storage = tensor.untyped_storage()
-        self._taken[storage.data_ptr(), Layout.of(tensor)] = weakref.ref(storage)
+        names = (name for name, value in asker.f_locals.items() if value is tensor)
+        name = f"{next(names, 'tensor')} (line {asker.f_lineno})"
+        self._taken[storage.data_ptr(), Layout.of(tensor)] = name, weakref.ref(storage)
 
-    def live(self) -> list[tuple[Storage, Layout]]:
-        found = {key: storage for key, ref in self._taken.items() if (storage := ref()) is not None}
-        self._taken = {key: self._taken[key] for key in found}
-        return [(storage, layout) for (_, layout), storage in found.items()]
+    def live(self) -> list[tuple[str, Storage, Layout]]:
+        found = []
+        for key, (name, reference) in list(self._taken.items()):
+            if (storage := reference()) is None:
+                del self._taken[key]
+            else:
+                found.append((name, storage, key[1]))
+        return found
 
 
 class Arguments:
@@ -56,11 +63,8 @@ class Arguments:
         )
         self.exposed: tuple[View, ...] = ()
 
-    def expose(self, tensors: list[tuple[Storage, Layout]]) -> None:
-        self.exposed = tuple(
-            self._view(f"exposed[{at}]", storage, layout)
-            for at, (storage, layout) in enumerate(tensors)
-        )
+    def expose(self, tensors: list[tuple[str, Storage, Layout]]) -> None:
+        self.exposed = tuple(self._view(*each) for each in tensors)
 
     def storage(self, buffer: Buffer) -> Storage | None:
         return self._storages[buffer]()
@@ -125,9 +129,13 @@ class Arguments:
 
 def _underlying(value: Any) -> Tensor:
     """The tensor itself, or the one inside a wrapper such as `triton.reinterpret` makes."""
-    while value is not None and not isinstance(value, torch.Tensor):
-        value = getattr(value, "base", None)
-    return value
+    inner = value
+    while inner is not None and not isinstance(inner, torch.Tensor):
+        inner = getattr(inner, "base", None)
+    if inner is None or inner is value or not hasattr(value, "data_ptr"):
+        return inner
+    # A wrapper that moves the pointer is known only by its address.
+    return inner if value.data_ptr() == torch._C.TensorBase.data_ptr(inner) else None
 
 
 def _constant(value: Any) -> Constant:

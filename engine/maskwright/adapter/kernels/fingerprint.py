@@ -22,23 +22,29 @@ from maskwright.adapter.kernels.functions import Function, indent_of
 _FIXED = {"triton", "builtins", "math", "operator", "_operator", "functools", "itertools", "typing"}
 _PLAIN = (int, float, complex, str, bytes, type(None), tl.dtype, torch.dtype, np.generic, range)
 _DOTTED_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\s*\.\s*\w+)*")
+_LITERALS = {int, float, bool, str, type(None)}
 _ABSENT = object()
 
 
 class Fingerprint:
     """Follows names from a kernel through helpers, globals, closures and constexpr values."""
 
-    def __init__(self, *roots: Any) -> None:
+    def __init__(self, *roots: Any, extending: "Fingerprint | None" = None) -> None:
         self.functions: list[Function] = []  # in a stable order, without Triton's own
         self.lasting = True  # false where a part is known only by its identity in this process
         self._seen: dict[int, tuple[int, Any]] = {}
         self._parts: list[str] = []
+        if extending is not None:
+            self.functions += extending.functions
+            self.lasting = extending.lasting
+            self._seen |= extending._seen
+            self._parts.append(extending.digest)
         self._add(roots)
         text = "\0".join(self._parts)
-        self.digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+        self.digest: str = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
     def _add(self, value: Any) -> None:
-        if isinstance(value, _PLAIN):
+        if isinstance(value, _PLAIN) or _is_flat(value):
             self._parts.append(f"{type(value).__name__} {value!r}")
         elif isinstance(value, tl.constexpr):
             self._add_all("constexpr", [value.value])
@@ -139,6 +145,10 @@ class Fingerprint:
 def _names_in(source: str) -> list[list[str]]:
     code = COMMENT_OR_STRING.sub(_keep_formatted, source.partition("(")[2])
     return [re.split(r"\s*\.\s*", name) for name in dict.fromkeys(_DOTTED_NAME.findall(code))]
+
+
+def _is_flat(value: Any) -> bool:
+    return type(value) is tuple and _LITERALS.issuperset(map(type, value))
 
 
 def _keep_formatted(match: re.Match[str]) -> str:

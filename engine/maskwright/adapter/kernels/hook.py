@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -18,6 +18,7 @@ from maskwright.adapter.kernels.arguments import Arguments, Exposures, with_numb
 from maskwright.adapter.kernels.call import Call, Semantics
 from maskwright.adapter.kernels.compile_errors import StaticAssertFailure
 from maskwright.adapter.kernels.compiled import Compiled
+from maskwright.adapter.kernels.fingerprint import Fingerprint
 from maskwright.adapter.kernels.functions import Function, identify
 from maskwright.adapter.kernels.lowering import Frontend, Lowerer
 from maskwright.adapter.patches import Patches
@@ -40,6 +41,7 @@ class _Sweep:
     calls: list[Call] = field(default_factory=list)
     ruled_out: list[tuple[Call, CompileFailure, str]] = field(default_factory=list)
     refused: list[Call] = field(default_factory=list)
+    sources: dict[int, Fingerprint] = field(default_factory=dict)
 
 
 class LaunchHook:
@@ -66,17 +68,17 @@ class LaunchHook:
         patches.set(Autotuner, "_bench", lambda *args, **kwargs: self._bench(*args, **kwargs))
         # Triton's own hash parses the function and all that it calls.
         patches.set(JITCallable, "__hash__", object.__hash__)
-        patches.set(
-            type(triton.knobs.runtime), "interpret", property(lambda _: False, lambda *_: None)
-        )
+        never = property(lambda knobs: False, lambda knobs, value: None)
+        patches.set(type(triton.knobs.runtime), "interpret", never)
         for module in (triton, triton.compiler):
             patches.set(module, "compile", partial(Compiled.from_source, self._frontend))
         patches.wrap(torch.Tensor, "data_ptr", self._data_ptr)
 
     def _data_ptr(self, original: Any, tensor: Any) -> int:
-        asker = sys._getframe(2).f_globals.get("__name__")  # Triton's binder has no module
-        if asker and not asker.startswith(("triton.", "torch.")):
-            self._exposures.add(tensor)
+        asker = sys._getframe(2)
+        module = asker.f_globals.get("__name__")  # Triton's binder has none
+        if module and not module.startswith(("triton.", "torch.")):
+            self._exposures.add(tensor, asker)
         return int(original(tensor))
 
     def run(self, function: Function, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
@@ -86,6 +88,8 @@ class LaunchHook:
         kwargs = {name: with_numbers(value) for name, value in kwargs.items()}
         started = time.perf_counter()
         bound, binding = self._frontend.bind(function, args, kwargs)
+        if self._sweep is not None:
+            binding = replace(binding, sources=self._sweep.sources)
         binding_s = time.perf_counter() - started
         constants = {p.name: bound[p.name] for p in function.params if p.is_constexpr}
         if not warmup:
@@ -185,5 +189,5 @@ def _tuning_key(tuner: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
 
 
 def _grid(sizes: Any) -> tuple[int, int, int]:
-    x, y, z = (*(operator.index(size) for size in sizes[:3]), 1, 1)[:3]
+    x, y, z = (*(max(operator.index(size), 0) for size in sizes[:3]), 1, 1)[:3]
     return x, y, z

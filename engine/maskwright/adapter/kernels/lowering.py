@@ -1,7 +1,8 @@
 """Runs Triton's frontend, and keeps the IR that it prints."""
 
+import atexit
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
@@ -21,6 +22,7 @@ from maskwright.adapter.kernels.driver import driving, target_of
 from maskwright.adapter.kernels.fingerprint import Fingerprint
 from maskwright.adapter.kernels.functions import Function
 from maskwright.adapter.kernels.relocation import def_lines, relocated
+from maskwright.launch import CompileFailure
 from maskwright.memo import Memo
 
 # Launch options that autotuning varies, and that the frontend seldom reads.
@@ -35,12 +37,16 @@ class Binding:
     frontend: "Frontend"
     specialization: list[Any]
     options: dict[str, Any]  # such as `num_warps` and `debug`
+    # Shared by the configs of one autotuned call, between which no source or global changes.
+    sources: dict[int, Fingerprint] = field(default_factory=dict)
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
         fixed = {k: v for k, v in self.options.items() if k not in TUNING_OPTIONS}
         context = (triton.__version__, repr(self.frontend.target), sorted(fixed.items()))
-        return Fingerprint(self.function, self.specialization, context)
+        if id(self.function) not in self.sources:
+            self.sources[id(self.function)] = Fingerprint(self.function)
+        return Fingerprint(self.specialization, context, extending=self.sources[id(self.function)])
 
 
 class Frontend:
@@ -54,6 +60,7 @@ class Frontend:
         self._context = ir.context()
         if hasattr(self._context, "disable_multithreading"):
             self._context.disable_multithreading()  # a thread pool would not survive a fork
+        atexit.register(delattr, self, "_context")  # or Triton 3.9 reports it as a leak
         ir.load_dialects(self._context)
         self.backend.load_dialects(self._context)
 
@@ -81,8 +88,10 @@ class Frontend:
         except Exception as error:
             functions = binding.fingerprint.functions or [binding.function]
             if is_from_verifier(error):
-                raise verifier_failure(lambda: self._lower(binding, values), functions) from error
-            raise failure_from(error, functions) from error
+                failure = verifier_failure(lambda: self._lower(binding, values), functions)
+            else:
+                failure = failure_from(error, functions)
+        raise failure  # with no cause, whose frames would keep the half-built module alive
 
     def _lower(self, binding: Binding, values: dict[str, Any]) -> tuple[Any, "WatchedOptions"]:
         function, backend = binding.function, self.backend
@@ -118,6 +127,7 @@ class Lowerer:
     def __init__(self, memo: Memo) -> None:
         self._memo = memo
         self._recent: dict[tuple[Any, ...], tuple[str, Fingerprint]] = {}
+        self._failures: dict[Any, tuple[CompileFailure, Fingerprint]] = {}
 
     def text(self, binding: Binding, values: dict[str, Any]) -> tuple[str, bool]:
         """The IR, and whether it was lowered just now. Raises CompileFailure."""
@@ -132,13 +142,21 @@ class Lowerer:
         if stored is not None:
             key, text = stored
         else:
-            module, options = binding.frontend.module(binding, values)
+            module, options = self._lowered(binding, values, (tuned, *lines))
             key, text = tuned if options.tuning_read else shared, module.str()
             if fingerprint.lasting:
                 self._memo.put(key, f"{json.dumps(lines)}\n{text}".encode())
         # Holding the fingerprint keeps alive the objects that it knows by identity.
         self._recent[key, *lines] = text, fingerprint
         return text, stored is None
+
+    def _lowered(self, binding: Binding, values: dict[str, Any], key: Any) -> tuple[Any, Any]:
+        if key not in self._failures:
+            try:
+                return binding.frontend.module(binding, values)
+            except CompileFailure as failure:
+                self._failures[key] = failure, binding.fingerprint
+        raise self._failures[key][0].with_traceback(None)
 
     def _stored(self, key: str, fingerprint: Fingerprint) -> tuple[str, str] | None:
         entry = self._memo.get(key) if fingerprint.lasting else None
