@@ -6,7 +6,7 @@ import numpy as np
 
 from maskwright.analysis import integers
 from maskwright.analysis.footprint import footprint_of
-from maskwright.analysis.tables import Sum, tabulate
+from maskwright.analysis.tables import Array, Sum, require_room, tabulate
 from maskwright.analysis.values import Int, Pointer, Value, any_int, blame
 from maskwright.ir.dataflow import origins
 from maskwright.ir.nodes import Access, Kernel
@@ -58,15 +58,28 @@ class Addresses:
         """
         if not (self._exposed and isinstance(number, Sum)):
             return number
+        indices, starts, ends = self._extents
+        if number.high < starts.min():
+            return number
         raw = number.dense()
-        view, start = np.full(raw.shape, -1), np.zeros(raw.shape, np.int64)
-        spans = sorted((footprint_of(self.views[index]).span, index) for index in self._exposed)
-        for exactly in (False, True):  # a tensor that starts there wins over one that holds it
-            for span, index in spans:
-                address = self.views[index].address
-                hit = raw == address if exactly else (raw >= address) & (raw < address + span)
-                view[hit], start[hit] = index, address
-        return Pointer(tabulate(view), tabulate(raw - start)) if view.max() >= 0 else number
+        distinct, inverse = np.unique(raw, return_inverse=True)
+        require_room({0: len(distinct), 1: len(starts)})
+        column = distinct[:, None]
+        # A tensor that starts there wins over one that only holds it, and then the largest.
+        fit = 2 * (column == starts) + ((column > starts) & (column < ends))
+        best, found = fit.argmax(1), fit.any(1)
+        view, start = (
+            np.where(found, table[best], missing)[inverse].reshape(raw.shape)
+            for table, missing in ((indices, -1), (starts, 0))
+        )
+        return Pointer(tabulate(view), tabulate(raw - start)) if found.any() else number
+
+    @cached_property
+    def _extents(self) -> Array:
+        """The index, first address and end of each exposed view, the largest first."""
+        spans = sorted((-footprint_of(self.views[index]).span, index) for index in self._exposed)
+        rows = [(at, self.views[at].address, self.views[at].address - span) for span, at in spans]
+        return np.array(rows, np.int64).T
 
     def number(self, pointer: Pointer) -> Int:
         if not isinstance(pointer.view, Sum):
