@@ -35,6 +35,16 @@ THE_GUESSES = {
     "indices that count from one": PICK.replace("row * width", "(row - 1) * width"),
     "a second tensor with a margin": PAIR.replace("b + at,", "b + at + 3,"),
     "a second tensor five times as long": PAIR.replace("b + at,", "b + at * 5 + 4,"),
+    "lengths that must agree, and would if both were rounded up": """
+        @triton.jit
+        def copy_kernel(a, b, n, m, BLOCK: tl.constexpr):
+            at = tl.arange(0, BLOCK)
+            tl.store(a + at, tl.load(b + at, mask=at < n) + m, mask=at < n)
+
+        def copy(a, b):
+            (n,), (m,) = a.shape, b.shape
+            copy_kernel[(1,)](a, b, n, m, BLOCK=4096)
+    """,
     "an invented offset": PAIR.replace("pair(a, b)", "pair(a, b, skip: int)").replace(
         "n = a.numel()", "n = a.numel() + skip"
     ),

@@ -129,9 +129,22 @@ def test_an_unchecked_kernel_gives_its_reason(tmp_path, wrapper, settings, reaso
     assert findings(report) == []
 
 
-def test_a_compile_error_that_no_guess_could_avoid_is_reported(tmp_path):
-    report = check_text(tmp_path, SCALE.replace("factor * ", "fcator * "))
+@pytest.mark.parametrize("mistake", ["fcator * ", "tl.arange(0, 2 * BLOCK) * "])
+def test_a_compile_error_that_no_guess_could_avoid_is_reported(tmp_path, mistake):
+    report = check_text(tmp_path, SCALE.replace("factor * ", mistake))
     assert findings(report) == [("compile-error", "warning")]
+
+
+def test_a_kernel_down_a_branch_may_break_and_be_mended(tmp_path):
+    project = Project(tmp_path)
+    other = FLAT.replace("scale_kernel", "other_kernel").replace("factor * ", "factor - ")
+    branch = f"if fast:\n        {LAUNCH.replace('scale_', 'other_')}\n    {LAUNCH}"
+    project.write("ops.py", FLAT, other, f"def run(x, fast=False):\n    {branch}\n")
+    project.check("ops.py")
+    project.edit("ops.py", "factor - ", "fcator - ")
+    assert findings(project.check("ops.py")) == [("compile-error", "warning")]
+    project.edit("ops.py", "fcator - ", "factor - ")
+    assert set(sources(project.check("ops.py")).values()) == {"inferred"}
 
 
 def test_an_edited_kernel_reuses_the_calls_that_worked(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from maskwright.pipeline.run import Run
 from maskwright.sources.inference.guessing import Guesser
-from maskwright.sources.inference.usage import Reader
+from maskwright.sources.inference.reader import Reader
 from maskwright.sources.replay import Replayer, brief
 from maskwright.sources.wrappers import Wrapper, returns_a_value, wrappers_of
 

@@ -1,7 +1,6 @@
 """Decides whether a fault in a guessed call is the code's or may be the guess's."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from maskwright.sources.inference.search import Trials
 from maskwright.sources.inference.sizes import sizes_of, tensors_of
 from maskwright.sources.replay import Attempt
 
+_GROWTH = (3, 129)  # odd, so that a ragged size stays ragged
 _IN_A_GUESS = "out of bounds in an inferred call, but {}; an example comment would settle it"
 
 
@@ -78,8 +78,7 @@ class Blame:
         ragged.sort(key=lambda size: (size not in overrun.view.shape, -size))
         groups = [*itertools.combinations(ragged[:4], 1), *itertools.combinations(ragged[:3], 2)]
         for group in groups:
-            changes = {size: sizes.rounded_up(size, steps[0]) for size in group}
-            twin = self._other(sizes.rescaled(self._call, changes))
+            twin = self._other(sizes.aligned(self._call, group, steps[0]))
             if twin and overrun.site in reach.cured(self._trials.replayer, twin):
                 return self._is_used_up(twin, overrun)
         return False
@@ -95,45 +94,35 @@ class Blame:
 
     def _cure(self, overrun: Overrun) -> str:
         """Names another guess under which the fault goes away."""
-        for reason, call in self._alternatives(overrun.view.shape):
+        for reason, call in itertools.chain(self._larger(overrun.view.shape), self._matched()):
             other = self._other(call)
-            if self._trials.spent:
-                return "there was no time to rule out other guesses"
             if other and overrun.site in reach.cured(self._trials.replayer, other):
                 return reason
-        return ""
+        return "there was no time to rule out other guesses" if self._trials.spent else ""
 
-    def _alternatives(self, faulty: tuple[int, ...]) -> Iterator[tuple[str, Call]]:
-        call, tensors = self._call, tensors_of(self._call)
-        original = reach.settings_of(self._attempt)
+    def _larger(self, faulty: tuple[int, ...]) -> Iterator[tuple[str, Call]]:
+        tensors, original = tensors_of(self._call), reach.settings_of(self._attempt)
         for name, tensor in sorted(tensors.items(), key=lambda each: each[1].shape != faulty):
             unrelated = f"the wrapper does not relate the size of `{name}` to its other arguments"
-            for axis, size in enumerate(tensor.shape):
-                for factor in (3, 129):
-                    larger = sizes.with_axis(call, name, axis, size * factor)
-                    other = self._other(larger) if len(tensors) > 1 or factor > 3 else None
-                    # A lone tensor is the wrapper's business in every axis that it looks at.
-                    if other and (len(tensors) > 1 or reach.settings_of(other) == original):
-                        yield unrelated, larger
+            for (axis, size), factor in itertools.product(enumerate(tensor.shape), _GROWTH):
+                larger = sizes.with_axis(self._call, name, axis, size * factor)
+                other = self._other(larger)
+                # A lone tensor is the wrapper's business in every axis that it looks at.
+                if other and (len(tensors) > 1 or reach.settings_of(other) == original):
+                    yield unrelated, larger
+
+    def _matched(self) -> Iterator[tuple[str, Call]]:
+        call, tensors = self._call, tensors_of(self._call).values()
+        if len(tensors) < 2:
+            return
+        reason = "not once the tensors' sizes agree"
         for one, another in itertools.permutations(sizes_of(call), 2):
-            if not any({one, another} <= set(tensor.shape) for tensor in tensors.values()):
-                yield (
-                    "it is not when the tensors' sizes agree",
-                    sizes.rescaled(call, {one: another}),
-                )
-        if len(tensors) > 1:
-            largest = max(tensors.values(), key=lambda tensor: tensor.numel).shape
-            alike = call.with_tensors(lambda tensor: tensor.resized(largest))
-            yield "it is not when the tensors' shapes agree", alike
-            side = max(
-                size
-                for size in sizes_of(call)
-                if size <= math.isqrt(1 << 16) or size == min(sizes_of(call))
-            )
-            cubes = call.with_tensors(
-                lambda t: t.resized(tuple(side if s > 8 else s for s in t.shape))
-            )
-            yield "it is not when the tensors' sizes agree", cubes
+            if not any({one, another} <= set(tensor.shape) for tensor in tensors):
+                yield reason, sizes.rescaled(call, {one: another})
+        largest = max(tensors, key=lambda tensor: tensor.numel).shape
+        yield reason, call.with_tensors(lambda tensor: tensor.resized(largest))
+        if long := [size for size in sizes_of(call) if size > 8]:
+            yield reason, sizes.rescaled(call, dict.fromkeys(long, long[0]))
 
     def _indices(self) -> bool:
         return any(tensor.holds_indices for tensor in self._call.tensors())

@@ -16,9 +16,10 @@ from maskwright.sources.inference import reach, variants
 from maskwright.sources.inference.blame import Blame
 from maskwright.sources.inference.first_guess import first_guess, signature_of
 from maskwright.sources.inference.fitting import fitted
+from maskwright.sources.inference.reader import Reader
 from maskwright.sources.inference.repairs import without_backward
-from maskwright.sources.inference.search import Outcome, Trials, is_hopeless
-from maskwright.sources.inference.usage import Reader, Reading
+from maskwright.sources.inference.search import Outcome, Trials, is_the_kernels
+from maskwright.sources.inference.usage import Reading
 from maskwright.sources.replay import Attempt, Configs, Replayer, brief
 from maskwright.sources.wrappers import Wrapper
 
@@ -56,14 +57,16 @@ class Guesser:
             self.reason = reason.decode()
             return
         self._search()
+        if any(finding.code == "compile-error" for finding in self._run.findings):
+            return  # the search may find more once that is mended
         if self._kept:
             memo.put(key, pickle.dumps((self._kept, self.reason)))
-        elif not self._run.findings:
+        else:
             memo.put(failure_key, self.reason.encode())
 
     def _repeat(self, known: list[_Guess], reason: str) -> bool:
         attempts = [self._replayer.attempt(each.call, configs=each.configs) for each in known]
-        if attempts[0].error or attempts[0].refused:
+        if any(attempt.error or attempt.refused for attempt in attempts):
             return False
         self.reason = reason
         for guess, attempt in zip(known, attempts, strict=True):
@@ -96,12 +99,13 @@ class Guesser:
             outcome = trials.repaired(branch, _BRANCH_TRIALS)
             if outcome.failure is None:
                 self._settle(trials, outcome.attempt, False, "all")
+            else:
+                self._explain(outcome)
 
     def _vary(self, trials: Trials, call: Call) -> None:
-        if small := next(
-            filter(None, map(trials.accepted, variants.smaller_than_a_tile(call))), None
-        ):
-            self._settle(trials, small, True, "first")
+        small = map(trials.accepted, variants.smaller_than_a_tile(call))
+        if attempt := next(filter(None, small), None):
+            self._settle(trials, attempt, True, "first")
         full = variants.with_options(trials, call)
         if full != call and (attempt := trials.accepted(full)):
             self._settle(trials, attempt, False, "first")
@@ -127,7 +131,7 @@ class Guesser:
         assert outcome.failure is not None
         if attempt.refused:
             cause = f"does not compile: {outcome.failure.message.splitlines()[0]}"
-            if is_hopeless(outcome.failure.message):
+            if is_the_kernels(outcome.failure.message):
                 self._replayer.keep_refusals(attempt)
         else:
             cause = f"raises {brief(attempt.error)}" if attempt.error else "launches nothing here"

@@ -19,12 +19,18 @@ _HOPELESS = re.compile(
     r"NameError|ImportError|ModuleNotFoundError|is not defined|unexpected keyword argument"
     r"|module '[\w.]+' has no attribute|unsupported AST|SyntaxError|Unfit:"
 )
+_MISTAKES = re.compile(r"rank mismatch|[Cc]annot (broadcast|make_shape_compatible)|cannot be block")
 _IDLE, _HOST, _KERNEL, _DONE = range(4)  # where a call stopped
 _FOLLOW_UPS = 16
 
 
 def is_hopeless(message: str) -> bool:
     return bool(_HOPELESS.search(message))
+
+
+def is_the_kernels(message: str) -> bool:
+    """Whether a compile error that no repair got past is surely a mistake in the kernel."""
+    return is_hopeless(message) or bool(_MISTAKES.search(message))
 
 
 @dataclass(frozen=True)

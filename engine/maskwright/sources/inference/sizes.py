@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from maskwright.recording.calls import Call, Tensor
@@ -52,6 +52,17 @@ def rescaled(call: Call, changes: Mapping[int, int]) -> Call:
     follow = {**numels, **{size: new(size) for size in known}}
     integers = {n: follow[v] for n, v in integers_of(call).items() if v in follow and v > 1}
     return replace(changed, arguments={**changed.arguments, **integers})
+
+
+def aligned(call: Call, chosen: Iterable[int], step: int) -> Call:
+    """Round sizes up. They stay distinct, so that no mismatch is mended along the way."""
+    changes: dict[int, int] = {}
+    for size in sorted(chosen):
+        new = rounded_up(max([size, *changes.values()]), step)
+        while new in (*changes.values(), *sizes_of(call)):
+            new += step
+        changes[size] = new
+    return rescaled(call, changes)
 
 
 def plausible_shapes(call: Call, without: str) -> Iterator[tuple[int, ...]]:
