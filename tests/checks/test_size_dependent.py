@@ -73,6 +73,11 @@ def test_a_product_whose_depth_is_not_masked(tmp_path):
     assert headline(checked(tmp_path, CODE, text)).endswith("(a=f32[48, 1], b=f32[1, 80])")
 
 
+def test_a_wrapper_that_never_returns_at_other_sizes_is_left(tmp_path):
+    text = MASKED.replace("n = len(x)", "n = len(x)\n        while n != 256: pass")
+    assert not checked(tmp_path, CODE, text, analysis_budget_s=1).incomplete
+
+
 def test_a_fixed_block_that_only_a_shorter_input_overruns(tmp_path):
     text = ADD.replace("triton.cdiv(n, 64)", "1").replace("BLOCK=64", "BLOCK=256")
     assert headline(checked(tmp_path, CODE, text)).endswith("add(x=f32[1], y=f32[1])")

@@ -33,9 +33,11 @@ def check(advice: Advice) -> None:
         return
     told: set[tuple[object, str]] = set()
     for tally in advice.run.tallies.values():
-        # Guessed sizes are small on purpose.
         visits = [v for v in tally.visits if v.access.lanes and v.checked.source != "inferred"]
-        if not visits or not all(2 * v.access.active_lanes < v.access.lanes for v in visits):
+        # Guesses and the project's tests are small on purpose.
+        if all(visit.checked.source == "test" for visit in visits):
+            continue
+        if any(2 * visit.access.active_lanes >= visit.access.lanes for visit in visits):
             continue
         fullest = max(visits, key=lambda v: v.access.active_lanes / v.access.lanes)
         checked, facts = fullest.checked, fullest.access

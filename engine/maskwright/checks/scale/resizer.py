@@ -7,6 +7,8 @@ from maskwright.checks.scale.relations import with_size
 from maskwright.checks.scale.trials import Trial, Trials
 from maskwright.recording.calls import Call
 
+_MOST_INDICES = 1 << 24  # unlike floats, they take real memory
+
 
 class Resizer:
     def __init__(self, advice: Advice, trials: Trials) -> None:
@@ -25,6 +27,9 @@ class Resizer:
         return range(0)
 
     def run(self, call: Call, size: int, new: int) -> Trial | None:
+        growth = ((t.numel, t.shape.count(size)) for t in call.tensors() if t.data)
+        if any(count * (new / size) ** axes > _MOST_INDICES for count, axes in growth):
+            return None
         changed = with_size(call, size, new)
         if changed and repr(changed) not in self._tried and self._advice.seconds_left:
             self._tried[repr(changed)] = self._trials.run(changed)

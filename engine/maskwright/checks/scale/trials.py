@@ -2,7 +2,10 @@
 
 import hashlib
 import itertools
-from typing import NamedTuple
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NamedTuple
 
 from maskwright.analysis.facts import AccessFacts, Fault
 from maskwright.checks.advice import Advice
@@ -12,6 +15,9 @@ from maskwright.launch import View
 from maskwright.pipeline.checked import Checked
 from maskwright.recording.calls import Call
 from maskwright.report.model import Span
+
+if TYPE_CHECKING:
+    from maskwright.sources.replay import Attempt, Configs
 
 _CALLS = 2  # of each wrapper
 
@@ -60,14 +66,13 @@ class Trials:
 
     def accepts(self, call: Call) -> bool:
         """Runs host code only."""
-        attempt = self._replayer.attempt(call, configs="none")
-        return attempt.error is None and bool(attempt.kernels)
+        attempt = self._attempt(call, "none")
+        return bool(attempt and attempt.kernels)
 
     def run(self, call: Call) -> Trial | None:
         """None where the wrapper, the compiler or a promise in the kernel rejects the call."""
-        attempt, run = self._replayer.attempt(call, configs="first"), self._advice.run
-        broken = any(checked.facts.broken for checked in attempt.checked)
-        if attempt.error or attempt.refused or broken or not attempt.checked:
+        attempt, run = self._attempt(call, "first"), self._advice.run
+        if not attempt or not attempt.checked or any(c.facts.broken for c in attempt.checked):
             return None
         overruns: dict[Span, Overrun] = {}
         for checked in attempt.checked:
@@ -77,6 +82,32 @@ class Trials:
                 if access.fault and was_safe and not _follows_indices(checked, index):
                     overruns.setdefault(span, Overrun(checked, access, access.fault))
         return Trial(call, attempt.checked, overruns)
+
+    def _attempt(self, call: Call, configs: "Configs") -> "Attempt | None":
+        with suppress(_TooSlow), _limited(self._advice.run.job.settings.analysis_budget_s / 2):
+            attempt = self._replayer.attempt(call, configs=configs)
+            return None if attempt.error or attempt.refused else attempt
+        return None
+
+
+class _TooSlow(BaseException):
+    """Not an Exception, so that the wrapper's own handlers let it through."""
+
+
+@contextmanager
+def _limited(seconds: float) -> Iterator[None]:
+    """A wrapper may never return at a size that it was not written for."""
+
+    def stop(*_: object) -> None:
+        raise _TooSlow
+
+    before = signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, before)
 
 
 def _follows_indices(checked: Checked, index: int) -> bool:
