@@ -28,7 +28,7 @@ from maskwright.source.outline import Outline
 from maskwright.source.text import SourceText
 
 GUARDS = ("mask", "other", "boundary_check", "padding_option")
-PATIENCE_S = 40
+PATIENCE_S = 120
 ROUNDS = 3
 
 

@@ -2,7 +2,6 @@
 
 # ruff: noqa: E501
 
-
 from support.fixes import assert_fixed, last_lines
 
 
@@ -35,6 +34,21 @@ def test_keeps_the_authors_mask_for_an_axis_that_this_launch_fills(tmp_path):
             v = tl.load(x + m * N + n)  # => v = tl.load(x + m * N + n, mask=(m < M) & (n < N), other=0.0)
             tl.store(y + m * N + n, v, (m < M) & (n < N))
         kernel[(2, 2)](torch.ones(20, 32), torch.ones(20, 32), 20, 32, 16)
+        """,
+    )
+
+
+def test_a_mask_that_spells_its_ranges_out_again(tmp_path):
+    assert_fixed(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(y, heads, width, H: tl.constexpr, D: tl.constexpr):
+            at = tl.arange(0, H)[:, None] * width + tl.arange(0, D)[None, :]
+            ok = tl.arange(0, D) < width
+            whole_tile = (tl.arange(0, H)[:, None] < heads) & (tl.arange(0, D)[None, :] < width)
+            tl.store(y + at, 1.0)  # => tl.store(y + at, 1.0, mask=whole_tile)
+        kernel[(1,)](torch.ones(4, 6), 4, 6, 4, 8)
         """,
     )
 
@@ -113,6 +127,68 @@ def test_a_loop_that_several_programs_share(tmp_path):
                 tl.atomic_add(y, tl.sum(tl.load(ptrs)))  # => tl.atomic_add(y, tl.sum(tl.load(ptrs, mask=ks < K - k * BK * SPLIT, other=0.0)))
                 ptrs += BK * SPLIT * stride
         kernel[(2,)](torch.ones(50, 3)[:, 0], torch.ones(1), 50, 3, 16, 2)
+        """,
+    )
+
+
+def test_tiles_that_are_swizzled(tmp_path):
+    assert_fixed(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(y, M, N, B: tl.constexpr):
+            tall, wide = tl.cdiv(M, B), tl.cdiv(N, B)
+            i, j = tl.swizzle2d(tl.program_id(0) // wide, tl.program_id(0) % wide, tall, wide, 2)
+            m = i * B + tl.arange(0, B)
+            n = j * B + tl.arange(0, B)
+            tl.store(y + m[:, None] * N + n[None, :], 1.0)  # => tl.store(y + m[:, None] * N + n[None, :], 1.0, mask=(m[:, None] < M) & (n[None, :] < N))
+        kernel[(6,)](torch.ones(20, 13), 20, 13, 8)
+        """,
+    )
+
+
+def test_a_tile_in_a_while_loop(tmp_path):
+    assert_fixed(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(y, n, B: tl.constexpr):
+            start = 0
+            while start < n:
+                i = start + tl.arange(0, B)
+                tl.store(y + i, 1.0)  # => tl.store(y + i, 1.0, mask=i < n)
+                start += B
+        kernel[(1,)](torch.ones(50), 50, 16)
+        """,
+    )
+
+
+def test_sequences_of_loaded_lengths(tmp_path):
+    assert_fixed(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(y, offsets, B: tl.constexpr):
+            begin = tl.load(offsets + tl.program_id(0))
+            length = tl.load(offsets + tl.program_id(0) + 1) - begin
+            t = tl.arange(0, B)
+            tl.store(y + begin + t, 1.0)  # => tl.store(y + begin + t, 1.0, mask=t < length)
+        kernel[(3,)](torch.ones(20), torch.tensor([0, 9, 12, 20]), 16)
+        """,
+    )
+
+
+def test_a_start_that_is_loaded_beside_the_length(tmp_path):
+    assert_fixed(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(y, starts, lengths, total, B: tl.constexpr):
+            length = tl.load(lengths + tl.program_id(0))
+            at = tl.load(starts + tl.program_id(0))
+            t = tl.arange(0, B)
+            tl.store(y + at + t, 1.0)  # => tl.store(y + at + t, 1.0, mask=t < length)
+        kernel[(2,)](torch.ones(20), torch.tensor([0, 9]), torch.tensor([9, 11]), 20, 16)
         """,
     )
 

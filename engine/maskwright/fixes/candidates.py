@@ -7,14 +7,13 @@ from math import prod
 from typing import NamedTuple
 
 from maskwright.fixes.address import Address, Limit
-from maskwright.fixes.algebra import Motion, Polynomial, plus, step_of
+from maskwright.fixes.algebra import Atom, Motion, Polynomial, plus, step_of
 from maskwright.fixes.condition import Condition, Placed
-from maskwright.fixes.scope import called_name, names_in, parse
+from maskwright.fixes.scope import names_in, parse
 from maskwright.fixes.vocabulary import Vocabulary
 from maskwright.launch import View
 
-# An index that was clamped, searched for or rounded is wrong in itself when it is out of range.
-_PLAIN = {"lane", "iteration", "program_id", "num_programs", "param", "load", "divsi", "remsi"}
+_PLAIN = {"lane", "iteration", "program_id", "load", "divsi", "remsi"}
 
 
 class _Index(NamedTuple):
@@ -45,7 +44,7 @@ def built(address: Address, words: Vocabulary, view: View) -> Iterator[Condition
             continue
         counts_down = shift in words.strides_done
         yield Condition(subject, shift=shift)
-        own = {subject.text, shift, *_tile_sizes(words, subject.text)}
+        own = {subject.text, shift, *words.ranges_behind(parse(subject.text))}
         for factors in bounds:
             condition = Condition(subject, False, shift, factors, counts_down)
             if own.isdisjoint(factors) and _is_plausible(address, words, view, condition):
@@ -122,8 +121,18 @@ def _is_index(address: Address, value: Polynomial) -> bool:
     # One tile axis with its stride left off: a bound on a sum of several would miss a row's end.
     is_bare = not lanes or any(term == (*lanes,) and value[term] > 0 for term in value)
     atoms = (algebra.atoms[atom] for term in varying for atom in term)
-    is_plain = all({a.op, *a.within} <= _PLAIN for a in atoms if a.motion == Motion.MOVING)
+    # Where a tile starts may be worked out in any way, as in a swizzle.
+    is_plain = all(
+        (lanes and "lane" not in atom.within) or _is_plain(atom)
+        for atom in atoms
+        if atom.motion == Motion.MOVING
+    )
     return bool(varying and is_bare and is_plain and step_of(address.whole, value))
+
+
+def _is_plain(atom: Atom) -> bool:
+    """An index that was clamped, searched for or rounded is itself wrong if it is out of range."""
+    return atom.op in _PLAIN and atom.within.isdisjoint(("carried", "result", "fptosi", "fptoui"))
 
 
 def _bounds(address: Address, words: Vocabulary, view: View) -> Iterator[tuple[str, ...]]:
@@ -159,10 +168,3 @@ def _has_memory_stride(address: Address, words: Vocabulary, view: View, text: st
     names = [name for name in words.scope.names_behind(parse(text)) if "stride" in name.lower()]
     values = (address.algebra.of(address.probed.values[name]) for name in _numbers(address, names))
     return any(1 < (address.algebra.number(value) or 0) in view.strides for value in values)
-
-
-def _tile_sizes(words: Vocabulary, text: str) -> Iterator[str]:
-    for source in words.scope.sources(parse(text)):
-        for node in ast.walk(source):
-            if isinstance(node, ast.Call) and called_name(node) == "arange":
-                yield from map(ast.unparse, node.args)

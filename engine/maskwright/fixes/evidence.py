@@ -35,7 +35,9 @@ class Evidence:
             return False
         node = self.node(condition)
         own = all(map(self._address.is_about, self._address.limits(node)))
-        return own and self._address.shares_lanes(node)
+        ranges = self._words.ranges_behind(parse(condition.subject.text))
+        is_respelled = bool(ranges) and ranges <= self._words.ranges
+        return own and (is_respelled or self._address.shares_lanes(node))
 
     def leaves_out(self, condition: Condition) -> set[str]:
         limits = filter(None, self._address.limits(self.node(condition)))

@@ -12,6 +12,7 @@ class Vocabulary:
     def __init__(self, scope: Scope, pointer: ast.expr) -> None:
         self.scope = scope
         self.in_address = scope.names_behind(pointer)
+        self.ranges = self.ranges_behind(pointer)
         body = [node for statement in scope.function.body for node in ast.walk(statement)]
         compared = [n for n in body if isinstance(n, ast.Compare) and _is_numeric(n)]
         calls = [node for node in body if isinstance(node, ast.Call)]
@@ -48,6 +49,12 @@ class Vocabulary:
     def everything(self) -> list[str]:
         groups = self.names, self.pieces, self.tests, self.bounds, self.strides_done, self.literals
         return [text for group in groups for text in group]
+
+    def ranges_behind(self, expression: ast.expr) -> set[str]:
+        """The ends of the `arange`s that an expression is made from."""
+        nodes = (node for each in self.scope.sources(expression) for node in ast.walk(each))
+        ranges = (n for n in nodes if isinstance(n, ast.Call) and called_name(n) == "arange")
+        return {ast.unparse(end) for call in ranges for end in call.args[1:]}
 
     def _usable(self, expressions: Iterable[ast.expr]) -> list[str]:
         texts = (ast.unparse(each) for each in expressions if self.scope.can_repeat(each))
