@@ -424,6 +424,20 @@ def test_no_mask_that_leaves_some_programs_without_their_copy(tmp_path):
     assert line.startswith("launched at")
 
 
+def test_no_sign_test_in_place_of_the_selection_that_a_scatter_lacks(tmp_path):
+    [line] = last_lines(
+        tmp_path,
+        """
+        @triton.jit
+        def kernel(ranks, y, B: tl.constexpr):
+            slot = tl.load(ranks + tl.arange(0, B)) - 1
+            tl.store(y + slot, tl.arange(0, B))
+        kernel[(1,)](torch.tensor([0, 1, 1, 2]), torch.ones(2), 4)
+        """,
+    )
+    assert line.startswith("launched at")
+
+
 def test_no_mask_over_a_clamp_that_is_off_by_one(tmp_path):
     [line] = last_lines(
         tmp_path,

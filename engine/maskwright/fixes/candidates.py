@@ -39,11 +39,14 @@ def stated(address: Address, words: Vocabulary) -> Iterator[Condition]:
 def built(address: Address, words: Vocabulary, view: View) -> Iterator[Condition]:
     """Each index against zero, and against each size that has a name."""
     bounds = list(_bounds(address, words, view))
-    for subject, shift, _ in _indices(address, words):
+    for subject, shift, value in _indices(address, words):
         if _has_memory_stride(address, words, view, f"{shift or 0} + ({subject.text})"):
             continue
         counts_down = shift in words.strides_done
-        yield Condition(subject, shift=shift)
+        # A scatter to `position - 1` lacks the test that selects its lanes, not one for a sign.
+        is_scatter = address.probed.access.kind == "store" and "load" in address.algebra.ops(value)
+        if not (is_scatter and () in value):
+            yield Condition(subject, shift=shift)
         own = {subject.text, shift, *words.ranges_behind(parse(subject.text))}
         for factors in bounds:
             condition = Condition(subject, False, shift, factors, counts_down)
