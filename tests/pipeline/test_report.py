@@ -37,6 +37,12 @@ def test_a_finding_gives_the_whole_counter_example(tmp_path):
     assert [related.span.line for related in finding.related] == [13]
 
 
+def test_an_axis_of_whole_tiles_is_not_blamed(tmp_path):
+    source = TILES.replace("12", "8").replace("+ c, mask=r < rows", "+ c + 1, mask=r < rows")
+    [finding] = check(tmp_path, source).findings
+    assert finding.message.startswith("load reads element 80 of `x`, 1 past its last element\n")
+
+
 def test_a_site_has_a_row_for_each_config_and_its_edge_tile(tmp_path):
     store = check(tmp_path, TILES).sites[1]
     rows = [(row.tile, row.active_lanes, row.lanes, row.touched) for row in store.rows]

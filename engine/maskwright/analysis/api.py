@@ -1,7 +1,7 @@
 """The ways into analysis."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 import z3
@@ -17,7 +17,7 @@ from maskwright.analysis.plan import Plan
 from maskwright.analysis.stepping import Stepper
 from maskwright.analysis.values import Doubt
 from maskwright.ir.flatten import kernel_of
-from maskwright.ir.nodes import Access
+from maskwright.ir.nodes import Access, Node, Step
 from maskwright.launch import Buffer, Contents, Launch, Unavailable
 
 FAILED = "Maskwright failed on this kernel"
@@ -81,16 +81,18 @@ def observe(
     budget_s: float,
     box: Box | None = None,
     with_values: bool = False,
+    inserted: Mapping[Step, Sequence[Node]] | None = None,
 ) -> None:
     """Show a listener each run of some accesses of `kernel_of(launch.ir)`, over a box of programs.
 
     Values are those of memory before the launch. A table that does not fit shows as a doubt
-    with `from_size`, which a smaller box removes. Raises ValueError for unreadable IR.
+    with `from_size`, which a smaller box removes. For `inserted`, see `Plan`.
+    Raises ValueError for unreadable IR.
     """
     kernel, watched = kernel_of(launch.ir), list(accesses)
     if 0 in launch.grid:
         return
-    plan = Plan(kernel, watched, watched if with_values else ())
+    plan = Plan(kernel, watched, watched if with_values else (), inserted=inserted)
     memory = Memory(Addresses(kernel, launch), launch.grid)
     course = Course(clock.now() + budget_s, listener)
     x, y, z = box or map(range, launch.grid)

@@ -136,7 +136,9 @@ class Judge:
             lane=event.lane(point),
             offset=reach if reach > 0 else min(high.at(point).low, 0),
             unmasked_axes=tuple(
-                axis for axis in range(rank) if rank - 1 - axis in low.sizes.keys() - masked
+                rank - 1 - dim
+                for dim in reversed(range(rank))
+                if dim in low.sizes.keys() - masked and not _divides_an_axis(view, low, dim, point)
             ),
             whole_tile=self._count_outside(live_here, tile, inside_here)
             == survey(live_here, tile).points,
@@ -165,6 +167,15 @@ def by_view(pointer: Pointer, live: Bool) -> Iterator[tuple[int, Bool]]:
     indices = np.unique(lower(pointer.view).dense()).tolist() if exact else range(first, last + 1)
     for index in indices:
         yield index, both(live, integers.compare("eq", pointer.view, Sum(index)))
+
+
+def _divides_an_axis(view: View, offset: Sum, dim: int, point: Sizes) -> bool:
+    """Whether whole tiles along a dimension make up an axis of the view, which needs no mask."""
+    step = offset.at(point | {dim: 1}).low - offset.at(point | {dim: 0}).low
+    axes = zip(view.shape, view.strides, strict=True)
+    return any(
+        stride * view.itemsize == step and size % offset.sizes[dim] == 0 for size, stride in axes
+    )
 
 
 def _tamed(offset: Sum) -> Sum:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from maskwright.ir.dataflow import only_advances
@@ -31,12 +31,15 @@ class Plan:
         watched: Iterable[Access],
         followed: Iterable[Access] = (),
         ordered: Iterable[Access] = (),
+        inserted: Mapping[Step, Sequence[Node]] | None = None,
     ) -> None:
         """`watched` accesses need their addresses and masks, `followed` ones their values too.
 
-        A loop that holds several `ordered` accesses is run one iteration at a time.
+        A loop that holds several `ordered` accesses is run one iteration at a time. `inserted`
+        has nodes that the kernel lacks, by the step before which they stand.
         """
         self.watched, self.followed = set(watched), set(followed)
+        self._inserted = inserted
         self._ordered = list(ordered)
         held = kernel.promises
         roots = [node for access in self.watched for node in access.inputs]
@@ -63,6 +66,8 @@ class Plan:
     ) -> Schedule:
         """`used` gains all that the steps use, and starts with what is needed after them."""
         schedule: Schedule = []
+        if self._inserted:
+            steps = [each for step in steps for each in (*self._inserted.get(step, ()), step)]
         own = set(steps)
         for step in reversed(steps):
             if isinstance(step, Loop):

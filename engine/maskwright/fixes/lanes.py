@@ -17,8 +17,7 @@ from maskwright.analysis.survey import survey
 from maskwright.analysis.tables import LARGEST, Array, Sizes, Sum, TooBig, spread
 from maskwright.analysis.values import Value, both, possible
 from maskwright.fixes.site import Clock
-from maskwright.ir.flatten import kernel_of
-from maskwright.ir.nodes import Access, Node
+from maskwright.ir.nodes import Access, Node, Step
 from maskwright.launch import Launch
 
 _SMALL = 1 << 12  # lanes that are quicker to list than to search
@@ -73,22 +72,15 @@ def lanes_of(
 
     Raises TooBig where the addresses cannot be had as tables.
     """
-    kernel = kernel_of(launch.ir)
     # A store that the kernel does not list changes no memory, and has its operands evaluated.
     spy = Access(
         -1, "store", access.form, access.pointer, access.mask, access.guard, tuple(extra), "",
         access.loops, access.callers,
     )  # fmt: skip
     spy.node = replace(access.node, op="store", args=(*spy.inputs, *extra), attr=spy)
-    loop = access.loops[-1] if access.loops else None
-    steps = (loop.test if access.node in loop.test else loop.body) if loop else kernel.body
-    at = steps.index(access.node)
     events: list[Event] = []
-    steps[at:at] = [*extra, spy.node]
-    try:
-        observe(launch, [spy], events.append, clock.left(), with_values=True)
-    finally:
-        del steps[at : at + len(extra) + 1]
+    inserted: dict[Step, list[Node]] = {access.node: [*extra, spy.node]}
+    observe(launch, [spy], events.append, clock.left(), with_values=True, inserted=inserted)
     return [lanes for event in events for lanes in _split(launch, event)]
 
 
