@@ -70,6 +70,23 @@ def test_a_size_that_the_kernel_needs_as_a_power_of_two(tmp_path):
     assert (findings(report), verdicts(report)) == ([], {"safe"})
 
 
+def test_widths_that_only_the_kernel_needs_equal_are_no_compile_error(tmp_path):
+    report = check_text(
+        tmp_path,
+        """
+        @triton.jit
+        def add_kernel(k, v, K, V, BK: tl.constexpr, BV: tl.constexpr):
+            a, b = tl.arange(0, BK), tl.arange(0, BV)
+            tl.store(k + a, tl.load(k + a, a < K) + tl.load(v + b, b < V), a < K)
+
+        def add(k, v):
+            (T, K), V = k.shape, v.shape[1]
+            add_kernel[(1,)](k, v, K, V, triton.next_power_of_2(K), triton.next_power_of_2(V))
+        """,
+    )
+    assert (findings(report), verdicts(report)) == ([], {"safe"})
+
+
 def test_forward_and_backward_with_a_second_tensor_fitted_to_the_kernel(tmp_path):
     report = check_text(
         tmp_path, GAIN.replace("ctx, x, w)", "ctx, x, g)").replace("](x, w,", "](x, g,")

@@ -38,6 +38,8 @@ class Repairs:
             yield from self._agreements(right, left)
         if "power of" in self._failure.message.lower().replace("-", " "):
             yield from self._powers_of_two()
+        if re.search(r"incompatible|broadcast|not compatible|must be equal", self._failure.message):
+            yield from self._equal_sizes()
         if re.search(r"None(Type)?\b|TypeError", self._failure.message):
             yield from self._with_optional_tensors()
 
@@ -108,6 +110,13 @@ class Repairs:
         # Several may be needed on one line.
         yield sizes.rescaled(self._call, {s: self._unused_power(s) for s in ragged if s in ends})
         yield sizes.rescaled(self._call, {s: self._unused_power(s) for s in ragged if s < 128})
+
+    def _equal_sizes(self) -> Iterator[Call]:
+        """Tiles that are cut to two different sizes may have to fit each other."""
+        ends = [tensor.shape[-1] for tensor in self._call.tensors() if tensor.shape]
+        for group in (ends, sizes_of(self._call)):
+            if long := [size for size in group if size > 8]:
+                yield sizes.rescaled(self._call, dict.fromkeys(long, long[0]))
 
     def _unused_power(self, size: int) -> int:
         above = sizes.next_power_of_two(size)
