@@ -114,11 +114,12 @@ def test_results_are_kept_between_checks(session, tmp_path):
 
 def test_cancelling_kills_the_check(session, tmp_path):
     task = session.start(write(tmp_path, "k.py", BUGGY + FOREVER))
-    warm, child = session.processes()
+    warm, *children = session.processes()
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         session.finish(task)
-    assert survivors([child]) == []
+    assert children
+    assert survivors(children) == []
     assert warm in session.processes()
 
 
