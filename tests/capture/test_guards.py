@@ -72,16 +72,31 @@ def test_no_connection_is_made(tmp_path):
     assert f"network access to 127.0.0.1:{address[1]}" in heard.blocks[0][0]
 
 
+def test_a_database_lives_only_in_memory(tmp_path):
+    source = """
+        import sqlite3
+        database = sqlite3.connect(__file__ + ".db")
+        database.execute("create table tuned (block)")
+        rows = database.execute("select count(*) from tuned").fetchone()
+    """
+    heard = run(tmp_path, source)
+    assert heard.names["rows"] == (0,) and len(heard.blocks) == 1
+    assert not list(tmp_path.glob("*.db"))
+
+
 def test_probes_raise_no_alarm(tmp_path):
     source = """
         import ctypes.util, platform, subprocess
         ctypes.util.find_library("c")
         platform.processor()
-        try:
-            subprocess.run(["nvidia-smi"])
-        except FileNotFoundError:
-            absent = True
+        status = subprocess.run(["nvidia-smi"]).returncode
+        absent = []
+        for command in (["nvidia-smi", "-L"], ["another-vendors-smi"]):
+            try:
+                subprocess.run(command)
+            except FileNotFoundError:
+                absent.append(command)
     """
     heard = run(tmp_path, source)
-    assert heard.names["absent"]
+    assert (heard.names["status"], len(heard.names["absent"])) == (0, 2)
     assert not heard.blocks

@@ -130,3 +130,21 @@ def test_a_change_that_is_held_back_still_goes_out(monkeypatch):
 
     publisher.Publisher(lambda: Report("a.py"), send).changed(urgent=False)
     assert sent.wait(60) and senders != [threading.current_thread()]
+
+
+@pytest.mark.parametrize("guard", ["if True:", "if __name__ == '__main__':"])
+def test_a_file_is_checked_though_its_package_needs_a_missing_extension(tmp_path, guard):
+    package = tmp_path / "layers"
+    package.mkdir()
+    (package / "__init__.py").write_text("SIZE = 3\nimport layers_cuda\n")
+    source = f"""
+        from layers import SIZE
+        @triton.jit
+        def kernel(x):
+            tl.load(x + tl.arange(0, 4))
+        {guard} kernel[(1,)](torch.empty(SIZE))
+        """
+    report = check(package, source)
+    partly, overrun = report.findings
+    assert (partly.severity, overrun.code, report.incomplete) == ("info", "out-of-bounds", False)
+    assert "layers_cuda" in partly.message

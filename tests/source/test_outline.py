@@ -36,6 +36,11 @@ def test_a_function_that_only_kernels_call_is_a_helper():
     assert [helper.name for helper in found.helpers] == ["h"]
 
 
+def test_a_function_that_only_computes_a_value_is_a_helper():
+    found = outline("import triton\n@triton.jit\ndef twice(x): return 2 * x\n")
+    assert [helper.name for helper in found.helpers] == ["twice"]
+
+
 def test_columns_count_characters_and_a_form_feed_ends_no_line():
     [kernel] = outline("import triton\r\n\f\r\n@triton.jit\r\ndef k(p): 'é🙂'; p.load(0)").functions
     span = kernel.accesses[0].span

@@ -4,15 +4,17 @@ This is no sandbox: native code goes unseen.
 """
 
 import builtins
+import importlib
 import io
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from maskwright.adapter.patches import Patches
@@ -67,7 +69,9 @@ class Guard:
             os.path.realpath(tempfile.gettempdir()), f"maskwright-{os.urandom(8).hex()}"
         )
 
-    def install(self, patches: Patches) -> None:
+    def install(self, patches: Patches, gpu_tool: str) -> None:
+        """`gpu_tool` succeeds when it is run bare, which is how libraries ask for a GPU."""
+        patches.wrap(subprocess.Popen, "__init__", partial(self._start_program, gpu_tool))
         patches.set(tempfile, "tempdir", self._scratch)
         patches.callback(shutil.rmtree, self._scratch, ignore_errors=True)
         # The script goes on after a blocked write, so that its later launches are reached.
@@ -76,6 +80,9 @@ class Guard:
         for name in ("mkdir", "remove", "unlink", "rmdir", "rename", "replace", "chmod", "utime"):
             patches.wrap(os, name, _do_or_skip)
         patches.wrap(shutil, "rmtree", _do_or_skip)
+        with suppress(ImportError):  # Python can be built without it
+            for name in ("sqlite3", "sqlite3.dbapi2"):
+                patches.wrap(importlib.import_module(name), "connect", _connect_or_forget)
         guards = _hooked_guards()
         guards.append(self)
         patches.callback(guards.remove, self)
@@ -95,11 +102,20 @@ class Guard:
             if event in _FILE_EVENTS:
                 self._check_files(event, args)
             elif event in _PROGRAM_EVENTS:
-                self._check_program(args[_PROGRAM_EVENTS[event]])
+                self._check_program(event, args[_PROGRAM_EVENTS[event]])
             elif event in _FORK_EVENTS:
                 self._block("starting a process")
             else:
                 self._check_network(event, args[_NETWORK_EVENTS[event]])
+
+    def _start_program(
+        self, gpu_tool: str, original: Any, process: Any, args: Any, *rest: Any, **options: Any
+    ) -> None:
+        if args not in (gpu_tool, [gpu_tool], (gpu_tool,)):
+            original(process, args, *rest, **options)
+            return
+        with self.paused():
+            original(process, "true", *rest, **options)
 
     def _check_files(self, event: str, args: tuple[Any, ...]) -> None:
         action, positions = _FILE_EVENTS[event]
@@ -118,11 +134,13 @@ class Guard:
             elif not (_CACHES.search(path) and _asker() == "library"):
                 self._block(f"{action} {path}")
 
-    def _check_program(self, command: Any) -> None:
+    def _check_program(self, event: str, command: Any) -> None:
         parts = [command] if isinstance(command, str | bytes | os.PathLike) else command
         words = " ".join(map(os.fsdecode, parts)).removeprefix("/bin/sh -c ").split() or [""]
         program = os.path.basename(words[0])
-        if program in _GPU_TOOLS:
+        # A program that is not installed fails by itself, as when a library tries each vendor's.
+        is_named = event == "subprocess.Popen" and os.sep not in os.fsdecode(parts[0])
+        if program in _GPU_TOOLS or (is_named and not shutil.which(parts[0])):
             raise FileNotFoundError(2, "No such file or directory", program)
         if program in _PROBES and _asker(standard="library") == "library":
             return
@@ -145,6 +163,13 @@ def _open_or_discard(original: Any, file: Any, mode: str = "r", *args: Any, **kw
     except Blocked:
         kwargs.pop("opener", None)
         return original(os.devnull, mode.replace("x", "w"), *args, **kwargs)
+
+
+def _connect_or_forget(original: Any, database: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return original(database, *args, **kwargs)
+    except Blocked:
+        return original(":memory:", *args, **kwargs)
 
 
 def _do_or_skip(original: Any, *args: Any, **kwargs: Any) -> None:

@@ -9,6 +9,7 @@ import marshal
 import os
 import re
 import sys
+import traceback
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -24,6 +25,7 @@ from maskwright.memo import Memo
 class Importer:
     def __init__(self, root: str, memo: Memo, guard: Guard) -> None:
         self.files: set[str] = set()
+        self.failed_packages: dict[str, BaseException] = {}
         self._root = Path(root)
         self._memo = memo
         self._guard = guard
@@ -43,11 +45,29 @@ class Importer:
         self._extend_path(Path(path), base, as_main)
         sys.argv = [path]
         package = name.rpartition(".")[0]
+        if package and (not as_main or _imports_relatively(path) or _imports_from(path, package)):
+            self._import_packages(package, path)
         if not as_main and self._is_importable(name, path):
             return importlib.import_module(name)
-        if package and (not as_main or _imports_relatively(path)):
-            importlib.import_module(package)
         return self._execute(path, "__main__" if as_main else _unused(name), package)
+
+    def _import_packages(self, package: str, path: str) -> None:
+        """An `__init__.py` often needs much that the file does not, such as a CUDA extension."""
+        for name in itertools.accumulate(package.split("."), "{}.{}".format):
+            spec = None if name in sys.modules else importlib.util.find_spec(name)
+            if spec is None or spec.loader is None:
+                continue
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            parent, _, child = name.rpartition(".")
+            if parent:
+                setattr(sys.modules[parent], child, module)
+            try:
+                spec.loader.exec_module(module)
+            except Exception as error:
+                if _comes_from(error, path):
+                    del sys.modules[name]
+                    raise
+                self.failed_packages[name] = error
 
     def _locate(self, file: Path) -> tuple[Path, str]:
         """The folder that the project imports from, and the file's dotted name from there."""
@@ -128,6 +148,16 @@ class Importer:
             return file in self._loaded or is_project_file(file)
         folders = getattr(members.get("__path__"), "_path", ())  # of a namespace package
         return any(map(is_project_file, folders))
+
+
+def _comes_from(error: BaseException, path: str) -> bool:
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
+    return path in files
+
+
+def _imports_from(path: str, package: str) -> bool:
+    statement = rf"^\s*(from|import)\s+{package.partition('.')[0]}\b".encode()
+    return re.search(statement, Path(path).read_bytes(), re.MULTILINE) is not None
 
 
 def _imports_relatively(path: str) -> bool:

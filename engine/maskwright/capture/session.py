@@ -46,6 +46,10 @@ class Session:
                 raise
             return sys.modules["__main__"]
 
+    def failed_packages(self) -> dict[str, BaseException]:
+        """Packages around a loaded file whose `__init__.py` raised, and were used as they stood."""
+        return dict(self._importer.failed_packages)
+
     def project_files(self) -> set[str]:
         """The project's files that have been imported so far."""
         return set(self._importer.files)
@@ -133,7 +137,9 @@ def capturing(listener: CheckListener, job: Job, memo: Memo) -> Iterator[Session
         importer.install(patches)
         patches.set(builtins, HOOK, relay.loops.passes)
         host = patches.enter_context(standing_in(relay, job.settings, memo, semantics))
-        relay.guard.install(patches)
+        relay.guard.install(
+            patches, "rocm-smi" if job.settings.target.startswith("gfx") else "nvidia-smi"
+        )
         yield Session(importer, relay, host.copied)
 
 

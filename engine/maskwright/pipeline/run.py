@@ -80,8 +80,14 @@ class Run:
             self.keep_refusal(kernel, failure, config)
 
     def blocked(self, what: str, place: Place | None) -> None:
-        if not self._batch.hold:
-            self.report("blocked", "warning", what, self._in_file(place))
+        if self._batch.hold:
+            return
+        if here := self._in_file(place):
+            self.report("blocked", "warning", what, here)
+        elif not any(f.code == "blocked" and f.severity == "info" for f in self.findings):
+            self.report(
+                "blocked", "info", what, None
+            )  # once, since every file of a package gets it
 
     def shortened(self, message: str, place: Place | None) -> None:
         if not self._batch.hold:

@@ -64,7 +64,7 @@ class Outline:
 
     @cached_property
     def helpers(self) -> set[JitFunction]:
-        """The compiled functions that other compiled functions of this file refer to."""
+        """The compiled functions that this file's others refer to, or that only compute a value."""
         mentioned = {
             node.id
             for function in self.functions
@@ -75,7 +75,8 @@ class Outline:
         return {
             function
             for function in self.functions
-            if function.name in mentioned and f"{function.name}[" not in self.source.text
+            if (function.name in mentioned or _only_computes(function))
+            and f"{function.name}[" not in self.source.text
         }
 
     def function_at(self, line: int) -> JitFunction | None:
@@ -138,6 +139,11 @@ class Outline:
         if not call.args and not call.keywords:
             return None
         return "atomic" if name in _ATOMICS else _OPS.get(name)
+
+
+def _only_computes(function: JitFunction) -> bool:
+    returns = (s for s in _statements(function.node.body) if isinstance(s, ast.Return))
+    return not function.accesses and any(statement.value for statement in returns)
 
 
 def _covers(node: ast.FunctionDef, line: int) -> bool:

@@ -29,6 +29,11 @@ def run_file(replayer: Replayer, as_main: bool) -> None:
         for frame, _ in traceback.walk_tb(error.__traceback__):
             if frame.f_code.co_filename == path and frame.f_code.co_name == "<module>":
                 replayer.namespaces.setdefault(path, frame.f_globals)
+        return
+    for package, failure in replayer.session.failed_packages().items():
+        trouble = capture.describe_error(failure, path)
+        message = f"The package `{package}` was imported only in part. {trouble.message}"
+        run.report("import-error", "info", message, None)
 
 
 def _report(replayer: Replayer, error: BaseException) -> None:
