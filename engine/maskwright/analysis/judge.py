@@ -124,7 +124,7 @@ class Judge:
         tile = tile_sizes(event.shape)
         where = {dim: at for dim, at in point.items() if dim not in tile}
         live_here, inside_here = live.at(where), [each.at(where) for each in inside]
-        masked = varying_dims(event.access.mask) if event.access.mask else set()
+        masked = varying_dims(event.access.mask) if event.access.mask else frozenset()
         rank, reach = len(event.shape), low.at(point).low
         return Fault(
             view=index,

@@ -60,6 +60,8 @@ class Machine:
 
     def wrapped(self, node: Node, value: Int) -> Int:
         bits = node.type.bits
+        if isinstance(value, Sum) and not value.tables and integers.fits(value, bits):
+            return value
         if bits == 32 and not integers.fits(value, bits):
             self.wraps.append(node)
             bits = 64 if self.wide else bits

@@ -102,7 +102,7 @@ def upper(value: Int) -> Sum:
 
 
 def extent(value: Int) -> tuple[int, int]:
-    return lower(value).low, upper(value).high
+    return (value.low, value.high) if isinstance(value, Sum) else (value.low.low, value.high.high)
 
 
 def sure(value: Bool) -> Mask:

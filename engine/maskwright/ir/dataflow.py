@@ -57,7 +57,8 @@ def only_advances(carry: Carry) -> bool:
     return follows(carry.next)
 
 
-def varying_dims(value: Node) -> set[int]:
+@lru_cache(maxsize=4096)
+def varying_dims(value: Node) -> frozenset[int]:
     """The tile dimensions, counted from the last, that a value is computed along."""
     known: dict[Node, set[int]] = {}
     for node in sorted(reachable([value]), key=lambda each: each.serial):
@@ -70,4 +71,4 @@ def varying_dims(value: Node) -> set[int]:
             known[node] = whole
         else:
             known[node] = whole & set().union(*(known.get(arg, whole) for arg in node.args))
-    return known[value]
+    return frozenset(known[value])
