@@ -80,6 +80,7 @@ def test_a_wrapper_that_never_returns_at_other_sizes_is_left(tmp_path):
 
 def test_a_fixed_block_that_only_a_shorter_input_overruns(tmp_path):
     text = ADD.replace("triton.cdiv(n, 64)", "1").replace("BLOCK=64", "BLOCK=256")
+    text = text.replace("n = len(x)", "n = len(x); assert n <= 256")
     assert headline(checked(tmp_path, CODE, text)).endswith("add(x=f32[1], y=f32[1])")
 
 
@@ -148,12 +149,24 @@ def test_a_fixed_block_that_only_a_shorter_input_overruns(tmp_path):
 
         run(floats(5, 64), floats(16))
         """,
+        """
+        @triton.jit
+        def unpack(packed, out, depth, stride, BLOCK: tl.constexpr):
+            at = tl.arange(0, BLOCK)
+            inside = at < depth
+            tl.store(out + at, tl.load(packed + at // 8 * stride, inside), inside)
+
+        def run(x, packed):
+            unpack[(1,)](packed, x, x.shape[1], packed.stride(0), BLOCK=256)
+
+        run(floats(3, 256), floats(32, 256))
+        """,
     ],
     ids=[
         *("masked", "asserted", "rounded down", "vouched for", "padded", "assumed"),
         *("half as long", "one longer"),
         *("three times as long", "at least as long", "fixed table", "indices", "built-in width"),
-        *("equal by chance", "a multiple by chance", "at least twice as long"),
+        *("equal by chance", "a multiple by chance", "at least twice as long", "packed"),
     ],
 )
 def test_quiet(tmp_path, text):

@@ -69,11 +69,9 @@ class _Search:
     def _is_heeded(self, size: int) -> bool:
         """A size that no launch reflects, even when far larger, is one that the code presumes."""
         real = self._resizer.run(self._call, size, size)
-        for factor in _FAR_LARGER if real else ():
-            larger = self._resizer.run(self._call, size, size * factor)
-            if real and larger and _settings(larger) != _settings(real):
-                return True
-        return False
+        others = (*self._awkward(size), *(size * factor for factor in _FAR_LARGER))
+        trials = filter(None, (self._resizer.run(self._call, size, new) for new in others))
+        return real is not None and any(_settings(each) != _settings(real) for each in trials)
 
     def _is_no_mismatch(self, span: Span, size: int, trial: Trial) -> bool:
         """Whether a fault is surely not from a tie between arguments that the change broke."""
@@ -84,11 +82,11 @@ class _Search:
         )
         if ragged and rounded and span in ragged.overruns and span not in rounded.overruns:
             return True
-        # The largest tensor is the one that the others are made to fit.
-        is_largest = prod(trial.overruns[span].view.shape) >= max(
-            tensor.numel for tensor in trial.call.tensors()
-        )
-        return is_largest and not maybe_tied(self._call, size)
+        # A tensor that has all the sizes is the one that the others are made to fit.
+        leader = max(trial.call.tensors(), key=lambda tensor: tensor.numel)
+        is_leader = prod(trial.overruns[span].view.shape) >= leader.numel
+        leads_all = set(sizes_in(trial.call)) <= {1, *leader.shape}
+        return is_leader and leads_all and not maybe_tied(self._call, size)
 
     def _smallest(self, span: Span, size: int, trial: Trial) -> Trial:
         """Shrinks the size that breaks the site, then the others that nothing is tied to."""

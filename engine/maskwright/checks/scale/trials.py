@@ -61,7 +61,7 @@ class Trials:
         run = self._advice.run
         texts = (run.files.text(path) for path in sorted({run.job.path, *run.dependencies}))
         contents = [tensor.data for tensor in call.tensors()]
-        parts = (call, contents, [text and text.digest for text in texts], run.job.settings)
+        parts = (call, contents, [text and text.digest for text in texts], run.job)
         return f"{code}:{hashlib.sha256(repr(parts).encode()).hexdigest()}"
 
     def accepts(self, call: Call) -> bool:
