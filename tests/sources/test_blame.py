@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.sources import GAIN, PICK, SCALE, check_text, findings, verdicts
+from support.sources import GAIN, PICK, SCALE, Project, check_text, findings, verdicts
 
 PAIR = """
     @triton.jit
@@ -45,6 +45,9 @@ THE_GUESSES = {
             (n,), (m,) = a.shape, b.shape
             copy_kernel[(1,)](a, b, n, m, BLOCK=4096)
     """,
+    "a second tensor that no growth of one axis makes large enough": PAIR.replace(
+        "b + at,", "b + at * 100003,"
+    ).replace("n = a", "assert b.numel() < 10**6\n        n = a"),
     "an invented offset": PAIR.replace("pair(a, b)", "pair(a, b, skip: int)").replace(
         "n = a.numel()", "n = a.numel() + skip"
     ),
@@ -76,6 +79,16 @@ def test_a_dropped_fault_is_unknown_and_never_safe(tmp_path, name):
     (site,) = (site for site in report.sites if site.verdict != "safe")
     assert site.verdict == "unknown"
     assert "inferred call" in site.reason
+
+
+def test_sizes_that_a_kernel_of_another_file_rules_out_prove_nothing(tmp_path):
+    project = Project(tmp_path)
+    project.write("other.py", "@triton.jit\ndef whole(N: tl.constexpr):\n    tl.arange(0, N)\n")
+    text = THE_CODES["no mask"].replace("    y = ", "    whole[(1,)](x.numel())\n        y = ")
+    project.write("ops.py", "from other import whole\n", text)
+    report = project.check("ops.py")
+    assert findings(report) == []
+    assert any("`whole` does not compile" in site.reason for site in report.sites)
 
 
 def test_an_asserted_multiple_needs_no_mask(tmp_path):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import sys
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -81,13 +83,17 @@ class Replayer:
         source: LaunchSource = "inferred",
         configs: Configs = "all",
         label: str = "",
+        patience_s: float = math.inf,
     ) -> Attempt:
-        """Make a call. Whatever it raises is returned in the attempt."""
+        """Make a call. Whatever it raises is returned in the attempt.
+
+        Past `patience_s` of processor time, only the first config of each kernel is analysed.
+        """
         attempt = Attempt(call, source)
         label = label or ("" if configs == "none" else spell_call(call))
         with (
             self.run.launches_from(source, label, hold=True) as batch,
-            self.session.listening(_Filter(self.run, configs, attempt.kernels)),
+            self.session.listening(_Filter(self.run, configs, attempt.kernels, patience_s)),
         ):
             try:
                 self._require_defined(call)
@@ -151,8 +157,11 @@ class Replayer:
 class _Filter:
     """Passes some launches on to the run, and notes the kernels of all."""
 
-    def __init__(self, run: Run, configs: Configs, kernels: list[KernelId]) -> None:
+    def __init__(
+        self, run: Run, configs: Configs, kernels: list[KernelId], patience_s: float = math.inf
+    ) -> None:
         self._run = run
+        self._deadline = time.process_time() + patience_s
         self._configs = configs
         self._kernels = kernels
 
@@ -160,7 +169,8 @@ class _Filter:
         again = self._kernels[-1:] == [kernel]
         if not again:
             self._kernels.append(kernel)
-        skipped = self._configs == "none" or (self._configs == "first" and again)
+        only_first = self._configs == "first" or time.process_time() > self._deadline
+        skipped = self._configs == "none" or (only_first and again)
         return not skipped and self._run.wants(kernel)
 
     def launched(self, launch: Launch) -> None:

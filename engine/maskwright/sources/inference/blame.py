@@ -1,6 +1,7 @@
 """Decides whether a fault in a guessed call is the code's or may be the guess's."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -32,7 +33,19 @@ class Blame:
         for overrun in reach.overruns(self._trials.replayer, self._attempt):
             first.setdefault(overrun.site, overrun)
         found = {site: self._doubt(overrun) for site, overrun in first.items()}
+        if not all(found.values()) and (kernel := self._refusing_kernel()):
+            found = {
+                s: doubt or f"`{kernel}` does not compile for it" for s, doubt in found.items()
+            }
         return {site: _IN_A_GUESS.format(doubt) for site, doubt in found.items() if doubt}
+
+    def _refusing_kernel(self) -> str:
+        """Other files' kernels have not been compiled so far, and may rule these sizes out."""
+        replayer = self._trials.replayer
+        if all(map(replayer.concerns_file, self._attempt.kernels)):
+            return ""
+        as_a_script = replayer.attempt(self._call, "script", "first")
+        return next((kernel.name for kernel, _ in as_a_script.refused), "")
 
     def _doubt(self, overrun: Overrun) -> str:
         if self._attempt.error is not None:
@@ -54,6 +67,8 @@ class Blame:
             return f"that may come from the invented value of `{name}`"
         if len(self._call.tensors()) > len(tensors_of(self._call)):
             return "the tensors in a list were guessed to be alike"
+        if len(self._call.tensors()) > 1 and _is_far_out(overrun):
+            return "so far out that the tensors' sizes were probably guessed wrong"
         return self._cure(overrun)
 
     def _rests_on_contents(self, overrun: Overrun) -> bool:
@@ -138,6 +153,16 @@ class Blame:
         if key not in self._others and not self._trials.spent:
             self._others[key] = self._trials.accepted(call)
         return self._others.get(key)
+
+
+def _is_far_out(overrun: Overrun) -> bool:
+    """Whether the access goes on for as long again as its tensor is, or more."""
+    view = overrun.view
+    highest = max(
+        (t.high for t in overrun.access.touched if t.view == overrun.fault.view), default=0
+    )
+    tile = math.prod(overrun.access.tile) * view.itemsize
+    return highest >= 2 * view.buffer.nbytes + tile
 
 
 def _with_other_contents(tensor: Tensor) -> Tensor:

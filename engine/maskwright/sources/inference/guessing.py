@@ -24,6 +24,7 @@ from maskwright.sources.replay import Attempt, Configs, Replayer, brief
 from maskwright.sources.wrappers import Wrapper
 
 _STEP_S = 1.5  # of processor time, for each of searching, fitting and blaming
+_CONFIGS_S = 4.0  # likewise, for the autotune configs of one call
 _FIRST_TRIALS = 300
 _BRANCH_TRIALS = 12
 
@@ -65,13 +66,17 @@ class Guesser:
             memo.put(failure_key, self.reason.encode())
 
     def _repeat(self, known: list[_Guess], reason: str) -> bool:
-        attempts = [self._replayer.attempt(each.call, configs=each.configs) for each in known]
+        attempts = [self._attempt(each) for each in known]
         if any(attempt.error or attempt.refused for attempt in attempts):
             return False
         self.reason = reason
         for guess, attempt in zip(known, attempts, strict=True):
             self._count(guess, attempt)
         return True
+
+    def _attempt(self, guess: _Guess) -> Attempt:
+        self._run.progress(f"checking inferred call {len(self._kept) + 1} of {guess.call.function}")
+        return self._replayer.attempt(guess.call, configs=guess.configs, patience_s=_CONFIGS_S)
 
     def _trials(self) -> Trials:
         target = find(self._replayer.namespace(self._wrapper.path), self._wrapper.function)
@@ -122,7 +127,8 @@ class Guesser:
     def _settle(self, trials: Trials, attempt: Attempt, is_plain: bool, configs: Configs) -> Call:
         trials.renew()
         call = fitted(trials, attempt).call
-        self._count(_Guess(call, is_plain, configs), self._replayer.attempt(call, configs=configs))
+        guess = _Guess(call, is_plain, configs)
+        self._count(guess, self._attempt(guess))
         trials.renew()
         return call
 
@@ -140,9 +146,10 @@ class Guesser:
     def _salvage(self, failed: Attempt) -> None:
         """The launches before a failure are real ones, and still worth checking."""
         if any(map(self._is_unchecked, failed.kernels)):
-            partial = self._replayer.attempt(failed.call)
+            guess = _Guess(failed.call, is_plain=False)
+            partial = self._attempt(guess)
             if partial.checked and not any(checked.faulty for checked in partial.checked):
-                self._count(_Guess(failed.call, is_plain=False), partial)
+                self._count(guess, partial)
 
     def _is_unchecked(self, kernel: KernelId) -> bool:
         return kernel.name in {each.name for each in self._run.unchecked()}
