@@ -29,14 +29,14 @@ def infer(replayer: Replayer) -> None:
         reason = "inference ran out of time (`timeout_s`)"
         if time.monotonic() < deadline:
             run.progress(f"inferring a call of {wrapper.function}")
-            reason = _guess(replayer, reader, wrapper)
+            reason = _guess(replayer, reader, wrapper, deadline)
         reasons = dict.fromkeys(wrapper.kernels, reason) | reasons
     for kernel in run.unchecked():
         lonely = _NO_CALLER if returns_a_value(kernel) else _NO_WRAPPER
         run.explain(kernel, reasons.get(kernel.name, lonely))
 
 
-def _guess(replayer: Replayer, reader: Reader, wrapper: Wrapper) -> str:
+def _guess(replayer: Replayer, reader: Reader, wrapper: Wrapper, deadline: float) -> str:
     """Returns the reason for any kernels that it leaves."""
     try:
         replayer.namespace(wrapper.path)
@@ -44,7 +44,7 @@ def _guess(replayer: Replayer, reader: Reader, wrapper: Wrapper) -> str:
         return (
             f"importing {os.path.basename(wrapper.path)}, which launches it, raises {brief(error)}"
         )
-    guesser = Guesser(replayer, reader, wrapper)
+    guesser = Guesser(replayer, reader, wrapper, deadline)
     guesser.run()
     return guesser.reason
 

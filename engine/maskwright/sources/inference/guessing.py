@@ -1,6 +1,7 @@
 """Works out the calls of one wrapper, and counts their launches."""
 
 import pickle
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -36,7 +37,10 @@ class _Guess(NamedTuple):
 
 
 class Guesser:
-    def __init__(self, replayer: Replayer, reader: Reader, wrapper: Wrapper) -> None:
+    def __init__(
+        self, replayer: Replayer, reader: Reader, wrapper: Wrapper, deadline: float
+    ) -> None:
+        self._deadline = deadline
         self.reason = f"no inferred call of `{wrapper.function}` launches it"
         self._replayer = replayer
         self._reader = reader
@@ -60,6 +64,8 @@ class Guesser:
         self._search()
         if any(finding.code == "compile-error" for finding in self._run.findings):
             return  # the search may find more once that is mended
+        if time.monotonic() > self._deadline:
+            return  # likewise with more time
         if self._kept:
             memo.put(key, pickle.dumps((self._kept, self.reason)))
         else:
@@ -82,7 +88,7 @@ class Guesser:
         target = find(self._replayer.namespace(self._wrapper.path), self._wrapper.function)
         reading = self._reader.read(target) or Reading({}, "")
         signature = signature_of(self._wrapper, parameters_of(target) or [], reading)
-        return Trials(self._replayer, signature, _STEP_S)
+        return Trials(self._replayer, signature, _STEP_S, self._deadline)
 
     def _search(self) -> None:
         trials = self._trials()
@@ -97,7 +103,7 @@ class Guesser:
                 self._salvage(failed)
                 return
         call = self._settle(trials, outcome.attempt, True, "all")
-        if not self._doubted_any:  # variants of a doubtful call would only add doubts
+        if not (self._doubted_any or trials.spent):  # a doubtful call has doubtful variants
             self._vary(trials, call)
         trials.renew()
         for branch in self._branches(trials, call):

@@ -43,7 +43,11 @@ class Outcome:
 class Trials:
     """Tries calls of one wrapper within a budget of processor time."""
 
-    def __init__(self, replayer: Replayer, signature: Signature, budget_s: float) -> None:
+    def __init__(
+        self, replayer: Replayer, signature: Signature, budget_s: float, end: float
+    ) -> None:
+        """The budget may be renewed, but not past `end` on the monotonic clock."""
+        self._end = end
         self.replayer = replayer
         self.signature = signature
         self._budget_s = budget_s
@@ -54,7 +58,7 @@ class Trials:
 
     @property
     def spent(self) -> bool:
-        return time.process_time() > self._deadline
+        return time.process_time() > self._deadline or time.monotonic() > self._end
 
     def accepted(self, call: Call) -> Attempt | None:
         """The call's launches, one config of each, if nothing objects to it."""
