@@ -3,11 +3,13 @@
 import builtins
 import gc
 import io
+import itertools
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import cache
 from types import FrameType, ModuleType
 from typing import Any
@@ -157,13 +159,14 @@ def warm_up() -> None:
 
 def rehearse() -> None:
     """Take the common paths. In a fork that waits for work, this copies the pages they touch."""
-    with importing():
+    with capturing(_Analyser(), Job(__file__, os.path.dirname(__file__)), Memo()):
         from maskwright.adapter import rehearsal
 
         rehearsal.rehearse()
 
 
 _require_libraries = cache(require_libraries)
+_rehearsals = itertools.count()
 
 
 def _isolate(patches: Patches) -> None:
@@ -202,3 +205,9 @@ class _Audience:
 
     def shortened(self, message: str, place: Place | None) -> None:
         pass
+
+
+class _Analyser(_Audience):
+    def launched(self, launch: Launch) -> None:
+        # A text that no cache has seen, so that parsing is rehearsed too.
+        analysis.analyse(replace(launch, ir=launch.ir + "\n" * next(_rehearsals)), budget_s=1.0)
