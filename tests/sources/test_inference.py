@@ -175,3 +175,24 @@ def test_an_edited_kernel_reuses_the_calls_that_worked(tmp_path, monkeypatch):
     assert len(attempts) == len(calls)
     project.edit("ops.py", "    y = ", "    assert x.dim() == 3\n    y = ")
     assert project.check("ops.py").kernels[0].calls != calls
+
+
+def test_a_name_that_only_some_options_define_is_no_compile_error(tmp_path):
+    report = check_text(
+        tmp_path,
+        """
+        import torch, triton, triton.language as tl
+
+        @triton.jit
+        def power_kernel(x, n, order: tl.constexpr):
+            at = tl.program_id(0) * 64 + tl.arange(0, 64)
+            if order == 1:
+                result = tl.abs(tl.load(x + at, mask=at < n))
+            tl.store(x + at, result, mask=at < n)
+
+        def power(x, order: int):
+            power_kernel[(triton.cdiv(x.numel(), 64),)](x, x.numel(), order)
+        """,
+    )
+    assert (findings(report), verdicts(report)) == ([], {"safe"})
+    assert "order=1" in report.kernels[0].calls[0]

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from maskwright.adapter import launch_spy
+from maskwright.launch import CompileFailure
 from maskwright.recording.watch import is_users
 from maskwright.source.files import Files
 from maskwright.sources.inference.sizes import tensors_of
@@ -21,6 +22,11 @@ from maskwright.sources.replay import Attempt
 # Calls that are safe to make again while looking at a frame.
 _HARMLESS = {"size", "dim", "numel", "stride", "len", "tuple", "list", "int", "isinstance"}
 _HARMLESS |= {"is_contiguous", "element_size", "keys", "values", "is_floating_point", "ndimension"}
+_HOPELESS = re.compile(
+    r"NameError|ImportError|ModuleNotFoundError|is not defined|unexpected keyword argument"
+    r"|module '[\w.]+' has no attribute|unsupported AST|SyntaxError|Unfit:"
+)
+_MISTAKES = re.compile(r"rank mismatch|[Cc]annot (broadcast|make_shape_compatible)|cannot be block")
 _UNKNOWN = object()
 
 
@@ -31,6 +37,17 @@ class Failure:
     names: list[str] = field(default_factory=list)  # in the failing statements, innermost first
     objects: list[Any] = field(default_factory=list)  # the values in the innermost one
     unequal: list[tuple[Any, Any]] = field(default_factory=list)  # sides that had to agree
+    is_conditional: bool = False  # a name is missing that another branch would have defined
+
+    @property
+    def is_hopeless(self) -> bool:
+        """No other arguments could avoid it."""
+        return bool(_HOPELESS.search(self.message)) and not self.is_conditional
+
+    @property
+    def is_the_kernels(self) -> bool:
+        """Whether a compile error that no repair got past is surely a mistake in the kernel."""
+        return self.is_hopeless or bool(_MISTAKES.search(self.message))
 
     @property
     def numbers(self) -> list[int]:
@@ -53,7 +70,9 @@ def failure_of(attempt: Attempt, files: Files) -> Failure | None:
         kernel, refusal = attempt.refused[0]
         text = files.text(refusal.place.path)
         names = re.findall(r"[A-Za-z_]\w*", text.line(refusal.place.line)) if text else []
-        return Failure(refusal.message, (attempt.kernels.index(kernel), refusal.place.line), names)
+        guards = list(_guards_of_undefined(refusal, files))
+        position = attempt.kernels.index(kernel), refusal.place.line
+        return Failure(refusal.message, position, guards + names, is_conditional=bool(guards))
     if attempt.error is None:
         return None
     failure = Failure(f"{type(attempt.error).__name__}: {attempt.error}")
@@ -69,7 +88,7 @@ def failure_of(attempt: Attempt, files: Files) -> Failure | None:
         if depth == 0:
             node, passed = _false_conjunct(node, frame)
             _look_at(node, frame, failure)
-        failure.names += [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
+        failure.names += [each.id for each in _names(node)]
     lines = [line for _, line in steps]
     if gradient := re.search(r"invalid gradient at index (\d+)", failure.message):
         lines, passed = [sys.maxsize], int(gradient[1])  # `backward` has run to its end
@@ -77,6 +96,27 @@ def failure_of(attempt: Attempt, files: Files) -> Failure | None:
     failure.unequal += _stated_by_torch(failure)
     failure.position = (len(attempt.kernels), in_backward, *lines, passed)
     return failure
+
+
+def _guards_of_undefined(refusal: CompileFailure, files: Files) -> Iterator[str]:
+    """The names in the tests of those branches that would have defined a missing name."""
+    missing = re.search(r"(\w+) is not defined", refusal.message)
+    outline, line = files.outline(refusal.place.path), refusal.place.line
+    if not (outline and missing):
+        return
+    for function in outline.functions:
+        if not function.node.lineno <= line <= (function.node.end_lineno or 0):
+            continue
+        for node in ast.walk(function.node):
+            if isinstance(node, ast.If) and any(
+                name.id == missing[1] and isinstance(name.ctx, ast.Store) and name.lineno < line
+                for name in _names(node)
+            ):
+                yield from (name.id for name in _names(node.test))
+
+
+def _names(node: ast.AST) -> Iterator[ast.Name]:
+    return (each for each in ast.walk(node) if isinstance(each, ast.Name))
 
 
 def _stated_by_torch(failure: Failure) -> list[tuple[Any, Any]]:

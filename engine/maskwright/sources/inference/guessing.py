@@ -19,7 +19,7 @@ from maskwright.sources.inference.first_guess import first_guess, signature_of
 from maskwright.sources.inference.fitting import fitted
 from maskwright.sources.inference.reader import Reader
 from maskwright.sources.inference.repairs import without_backward
-from maskwright.sources.inference.search import Outcome, Trials, is_the_kernels
+from maskwright.sources.inference.search import Outcome, Trials
 from maskwright.sources.inference.usage import Reading
 from maskwright.sources.replay import Attempt, Configs, Replayer, brief
 from maskwright.sources.wrappers import Wrapper
@@ -143,7 +143,7 @@ class Guesser:
         assert outcome.failure is not None
         if attempt.refused:
             cause = f"does not compile: {outcome.failure.message.splitlines()[0]}"
-            if is_the_kernels(outcome.failure.message):
+            if outcome.failure.is_the_kernels:
                 self._replayer.keep_refusals(attempt)
         else:
             cause = f"raises {brief(attempt.error)}" if attempt.error else "launches nothing here"

@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,23 +13,8 @@ from maskwright.sources.inference.first_guess import Signature
 from maskwright.sources.inference.repairs import Repairs
 from maskwright.sources.replay import Attempt, Replayer
 
-# Failures that no other arguments could avoid.
-_HOPELESS = re.compile(
-    r"NameError|ImportError|ModuleNotFoundError|is not defined|unexpected keyword argument"
-    r"|module '[\w.]+' has no attribute|unsupported AST|SyntaxError|Unfit:"
-)
-_MISTAKES = re.compile(r"rank mismatch|[Cc]annot (broadcast|make_shape_compatible)|cannot be block")
 _IDLE, _HOST, _KERNEL, _DONE = range(4)  # where a call stopped
 _FOLLOW_UPS = 16
-
-
-def is_hopeless(message: str) -> bool:
-    return bool(_HOPELESS.search(message))
-
-
-def is_the_kernels(message: str) -> bool:
-    """Whether a compile error that no repair got past is surely a mistake in the kernel."""
-    return is_hopeless(message) or bool(_MISTAKES.search(message))
 
 
 @dataclass(frozen=True)
@@ -76,7 +60,7 @@ class Trials:
             priority = (*(-step for step in outcome.progress), 1)
             heapq.heappush(frontier, (priority, -next(order), outcome, self._repairs(outcome)))
 
-        if best.failure and not is_hopeless(best.failure.message):
+        if best.failure and not best.failure.is_hopeless:
             explore(best)
         while frontier and best.failure and len(tried) < most and not self.spent:
             _, _, parent, repairs = frontier[0]
