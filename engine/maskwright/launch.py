@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -18,6 +20,18 @@ class Contents:
 
     data: Bytes
     known: NDArray[np.bool_] | None = None  # per byte; None when every byte is known
+
+    @cached_property
+    def digest(self) -> bytes:
+        digest = hashlib.sha256(self.data.data)
+        if self.known is not None:
+            digest.update(self.known.data)
+        return digest.digest()
+
+    @cached_property
+    def detached(self) -> Contents:
+        """A copy that later writes to the tensor leave alone."""
+        return Contents(self.data.copy(), None if self.known is None else self.known.copy())
 
 
 @dataclass(frozen=True)
@@ -46,10 +60,7 @@ class Buffer:
     def freeze(self) -> None:
         """Keep a copy of what was read and let go of the tensor, for later checks."""
         if isinstance(self.fetched, Contents):
-            known = self.fetched.known
-            self.fetched = Contents(
-                self.fetched.data.copy(), None if known is None else known.copy()
-            )
+            self.fetched = self.fetched.detached
         self.fetch = lambda: Unavailable("were not kept after the launch")
 
 

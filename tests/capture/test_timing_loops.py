@@ -29,3 +29,8 @@ def test_other_loops_run_on(tmp_path, loop, launches):
     heard = run(tmp_path, f"{START}{loop}\n    if n == 60:\n        break")
     assert (len(heard.launches), heard.cuts) == (launches, [])
     assert heard.names["n"] >= 50
+
+
+def test_a_counter_with_a_name_is_no_obstacle_unless_it_is_read(tmp_path):
+    heard = run(tmp_path, START + "for step in range(100_000):\n    copied(x)")
+    assert (len(heard.launches), len(heard.cuts)) == (3, 1)

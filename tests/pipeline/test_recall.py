@@ -3,6 +3,7 @@
 import pytest
 
 from maskwright.memo import Memo
+from maskwright.pipeline.run import Run
 from support.engine import check
 
 SCRIPT = """
@@ -75,3 +76,13 @@ def test_the_memo_drops_what_was_used_longest_ago():
     memo.get("a")
     memo.put("c", b"5")
     assert [memo.get(key) for key in "abc"] == [b"12", None, b"5"]
+
+
+def test_repeated_launches_share_one_copy_of_a_table_until_it_changes(tmp_path, monkeypatch):
+    copies = []
+    monkeypatch.setattr(Run, "keep", lambda run, checked: copies.append(checked.launch.views[-1]))
+    again = "gather[(1,)](x, index); "
+    check(tmp_path, SCRIPT + f"index = torch.tensor([0, 1]); {again * 2}index[1] = 2; {again}")
+    first, second, changed = (view.buffer.fetched for view in copies[-3:])
+    assert first is second
+    assert [each.data.view("int64").tolist() for each in (first, changed)] == [[0, 1], [0, 2]]

@@ -44,3 +44,16 @@ def test_the_call_behind_a_scripts_launch_has_the_arguments_as_they_came_in(tmp_
     report = project.check("ops.py", advice=True)
     assert seen == [*["gain(x=grad(f32[4, 7]), w=f32[4])"] * 2, [(2, 1, 1)] * 2]
     assert [kernel.launches for kernel in report.kernels] == [1, 1]
+
+
+def test_a_benchmark_past_its_time_is_a_warning_and_other_kernels_are_still_checked(tmp_path):
+    driver = """
+        if __name__ == "__main__":
+            while True:
+                scale(torch.ones(100, device="cuda"), 2.0)
+    """
+    report = check_text(tmp_path, SCALE, GAIN, driver, timeout_s=6)
+    assert [(each.code, each.severity) for each in report.findings] == [("timeout", "warning")]
+    assert report.incomplete
+    assert sources(report)["scale_kernel"] == "script"
+    assert set(sources(report).values()) == {"script", "inferred"}

@@ -196,3 +196,27 @@ def test_a_name_that_only_some_options_define_is_no_compile_error(tmp_path):
     )
     assert (findings(report), verdicts(report)) == ([], {"safe"})
     assert "order=1" in report.kernels[0].calls[0]
+
+
+def test_a_wrapper_that_hangs_on_a_guess_is_a_reason_and_no_finding(tmp_path):
+    wrapper = f"def run(x):\n    while x.numel() % 16:\n        pass\n    {LAUNCH}\n"
+    report = check_text(tmp_path, FLAT, wrapper, timeout_s=3)
+    assert (findings(report), report.incomplete) == ([], False)
+    assert "no end after 1 s" in report.kernels[0].reason
+
+
+def test_a_kernel_whose_results_the_wrapper_needs_is_repaired_too(tmp_path):
+    report = check_text(
+        tmp_path,
+        """
+        @triton.jit
+        def number_kernel(keep, n: tl.constexpr):
+            tl.store(keep + tl.arange(0, n), 1)
+
+        def kept(x):
+            keep = torch.empty(x.shape[-1], dtype=torch.int32, device="cuda")
+            number_kernel[(1,)](keep, x.shape[-1])
+            return x[..., keep.nonzero()]
+        """,
+    )
+    assert (findings(report), verdicts(report)) == ([], {"safe"})

@@ -3,10 +3,12 @@
 from maskwright.adapter.environment import Unusable
 from maskwright.capture.listener import Listener
 from maskwright.capture.session import Session, capturing, importing, rehearse, warm_up
+from maskwright.capture.time_limit import OutOfTime, time_limit
 from maskwright.capture.trouble import Trouble, describe_error
 
 __all__ = [
     "Listener",
+    "OutOfTime",
     "Session",
     "Trouble",
     "Unusable",
@@ -14,5 +16,6 @@ __all__ = [
     "describe_error",
     "importing",
     "rehearse",
+    "time_limit",
     "warm_up",
 ]

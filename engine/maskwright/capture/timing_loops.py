@@ -1,15 +1,14 @@
-"""Ends a long `for _ in range(...)` loop early once its passes only repeat the same launches."""
+"""Ends a long loop that ignores its counter, once its passes only repeat the same launches."""
 
 import ast
 import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from maskwright.launch import Contents, Launch
 
 HOOK = "__maskwright_passes__"  # the builtin through which such loops take their range
-_CANDIDATE = re.compile(rb"\bfor _ in range\(")
+_CANDIDATE = re.compile(rb"\bfor \w+ in range\(")
 _ALIKE_PASSES = 3
 _MOST_LAUNCHES = 2000  # a loop with fewer to come runs to its end, and its counts are whole
 
@@ -21,15 +20,17 @@ def with_hooks(source: bytes, path: str) -> bytes | ast.Module:
     tree = ast.parse(source, path)
     for node in ast.walk(tree):
         match node:
-            case ast.For(ast.Name("_"), ast.Call(ast.Name("range"))) if not _reads_counter(node):
+            case ast.For(ast.Name(counter), ast.Call(ast.Name("range"))) if not _reads(
+                node, counter
+            ):
                 hook = ast.copy_location(ast.Name(HOOK, ast.Load()), node.iter)
                 node.iter = ast.copy_location(ast.Call(hook, [node.iter], []), node.iter)
     return tree
 
 
-def _reads_counter(loop: ast.For) -> bool:
+def _reads(loop: ast.For, counter: str) -> bool:
     names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
-    return any(name.id == "_" and isinstance(name.ctx, ast.Load) for name in names)
+    return any(name.id == counter and isinstance(name.ctx, ast.Load) for name in names)
 
 
 class TimingLoops:
@@ -65,4 +66,4 @@ class TimingLoops:
 
 
 def _checksum(fetched: object) -> object:
-    return zlib.crc32(fetched.data.data) if isinstance(fetched, Contents) else fetched
+    return fetched.digest if isinstance(fetched, Contents) else fetched

@@ -57,10 +57,7 @@ def _contents_digest(launch: Launch, read: Iterable[int]) -> str:
     for index in sorted(read):
         contents = views[index].buffer.contents()
         digest.update(f"|{index}|".encode())
-        if isinstance(contents, Unavailable):
-            digest.update(contents.reason.encode())
-            continue
-        digest.update(contents.data.data)
-        if contents.known is not None:
-            digest.update(contents.known.data)
+        digest.update(
+            contents.reason.encode() if isinstance(contents, Unavailable) else contents.digest
+        )
     return digest.hexdigest()

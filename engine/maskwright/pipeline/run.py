@@ -1,5 +1,6 @@
 """The state of one check: it hears of launches, has them analysed and keeps the results."""
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -30,6 +31,7 @@ class Batch:
     hold: bool
     checked: list[Checked] = field(default_factory=list)
     refused: list[tuple[KernelId, CompileFailure]] = field(default_factory=list)
+    launched_at: float = -math.inf  # the latest launch, on the monotonic clock
 
 
 class Run:
@@ -73,6 +75,7 @@ class Run:
     def launched(self, launch: Launch) -> None:
         checked = self.analyse(launch, self._batch.source, self._batch.call)
         self._batch.checked.append(checked if self._batch.hold else self.keep(checked))
+        self._batch.launched_at = time.monotonic()
 
     def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
         self._batch.refused.append((kernel, failure))

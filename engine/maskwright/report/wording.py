@@ -1,8 +1,13 @@
-"""Phrases for launches and tensors that several messages share."""
+"""Phrases that several messages share."""
 
 from collections.abc import Iterable
 
 from maskwright.launch import Launch, View
+
+TIMED_OUT = (
+    "the code was still running here after {} s, and was stopped\n"
+    "if it needs longer, raise `timeout_s` in [tool.maskwright]"
+)
 
 
 def counted(number: int, noun: str) -> str:

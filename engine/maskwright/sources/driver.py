@@ -1,9 +1,12 @@
 """Runs the file itself: as a module for its definitions, and as a script for its own driver."""
 
 import ast
+import time
 import traceback
 
 from maskwright import capture
+from maskwright.pipeline.run import Run
+from maskwright.report.wording import TIMED_OUT
 from maskwright.source.outline import Outline
 from maskwright.sources.replay import Replayer, brief
 
@@ -20,11 +23,17 @@ def has_main_block(outline: Outline) -> bool:
 def run_file(replayer: Replayer, as_main: bool) -> None:
     """What was defined before an exception stays usable."""
     run, path = replayer.run, replayer.run.job.path
+    watch = as_main or _calls_itself(run.outline)
     try:
-        with replayer.running("script", watch=as_main or _calls_itself(run.outline)):
+        with (
+            replayer.running("script", watch=watch) as batch,
+            capture.time_limit(run.job.settings.timeout_s),
+        ):
             replayer.namespaces[path] = vars(replayer.session.load(path, as_main))
-    except (Exception, SystemExit) as error:
-        if not (isinstance(error, SystemExit) and error.code in (None, 0)):
+    except (Exception, SystemExit, capture.OutOfTime) as error:
+        if isinstance(error, capture.OutOfTime):
+            _report_timeout(run, error, idle_s=time.monotonic() - batch.launched_at)
+        elif not (isinstance(error, SystemExit) and error.code in (None, 0)):
             _report(replayer, error)
         for frame, _ in traceback.walk_tb(error.__traceback__):
             if frame.f_code.co_filename == path and frame.f_code.co_name == "<module>":
@@ -43,6 +52,22 @@ def _report(replayer: Replayer, error: BaseException) -> None:
     run.incomplete = True
     for kernel in run.unchecked():
         run.explain(kernel, f"running the file stopped at {brief(error)}")
+
+
+def _report_timeout(run: Run, error: BaseException, idle_s: float) -> None:
+    """A benchmark that is still at work is no mistake, though the check stays incomplete."""
+    limit_s = run.job.settings.timeout_s
+    trouble = capture.describe_error(error, run.job.path)
+    if idle_s < limit_s / 2:
+        message = (
+            f"the script was still launching kernels after {limit_s:g} s, and was stopped here\n"
+            "an example comment checks a kernel without running the script; "
+            "or raise `timeout_s` in [tool.maskwright]"
+        )
+        run.report("timeout", "warning", message, trouble.place)
+    else:
+        run.report("timeout", "error", TIMED_OUT.format(f"{limit_s:g}"), trouble.place)
+    run.incomplete = True
 
 
 def _calls_itself(outline: Outline) -> bool:

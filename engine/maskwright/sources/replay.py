@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from maskwright.adapter import launch_spy
-from maskwright.capture import Session
+from maskwright.capture import OutOfTime, Session, time_limit
 from maskwright.launch import CompileFailure, KernelId, Launch, Place
 from maskwright.pipeline.checked import Checked
 from maskwright.pipeline.run import Batch, Run
@@ -84,10 +84,12 @@ class Replayer:
         configs: Configs = "all",
         label: str = "",
         patience_s: float = math.inf,
+        limit_s: float = math.inf,
     ) -> Attempt:
         """Make a call. Whatever it raises is returned in the attempt.
 
         Past `patience_s` of processor time, only the first config of each kernel is analysed.
+        Past `limit_s` by the wall clock, the call is interrupted.
         """
         attempt = Attempt(call, source)
         label = label or ("" if configs == "none" else spell_call(call))
@@ -97,8 +99,9 @@ class Replayer:
         ):
             try:
                 self._require_defined(call)
-                invoke(call, self.namespace(call.path), attempt.arguments)
-            except (Exception, SystemExit) as error:
+                with time_limit(limit_s):
+                    invoke(call, self.namespace(call.path), attempt.arguments)
+            except (Exception, SystemExit, OutOfTime) as error:
                 attempt.error = error
         attempt.checked, attempt.refused = batch.checked, batch.refused
         return attempt

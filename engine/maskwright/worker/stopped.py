@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from maskwright.job import Job
 from maskwright.report.model import Finding, Kernel, Related, Report, Span
+from maskwright.report.wording import TIMED_OUT
 from maskwright.source.opening import open_file
 from maskwright.source.text import SourceText
 from maskwright.worker.wire import Stop
@@ -14,11 +15,7 @@ _FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})")
 
 _WORDING = {
-    "timeout": (
-        "timeout",
-        "the code was still running here after {} s, and was stopped\n"
-        "if it needs longer, raise `timeout_s` in [tool.maskwright]",
-    ),
+    "timeout": ("timeout", TIMED_OUT),
     "memory": (
         "memory-limit",
         "the code had used more than {} MB here, and was stopped\n"

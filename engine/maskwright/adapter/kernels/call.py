@@ -3,7 +3,7 @@
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from maskwright.adapter.kernels.arguments import Arguments, without_tensors
@@ -60,8 +60,7 @@ class Call:
     ) -> tuple[Launch, dict[Buffer, Buffer]]:
         """The lowered launch, and its buffer for each of `arguments.versions`."""
         passed, exposed, buffers = self.arguments.renewed()
-        compiler = Recompiler(self.binding, self.values)
-        compiler.launch = Launch(
+        launch = Launch(
             kernel=identify(self.binding.function),
             ir=self.ir or "",
             grid=self.grid,
@@ -72,9 +71,8 @@ class Call:
             stack=stack,
             exposed=exposed,
             lowering_s=lowering_s,
-            compiler=compiler,
         )
-        return compiler.launch, buffers
+        return replace(launch, compiler=Recompiler(self.binding, self.values, launch)), buffers
 
     def take_effect(self, semantics: Semantics) -> None:
         """Mark what the kernel may write as deferred."""

@@ -26,12 +26,12 @@ from maskwright.source.text import SourceText
 class Recompiler:
     binding: Binding
     values: dict[str, Any]  # the arguments, with stand-ins for tensors
-    launch: Launch = field(init=False)
+    launch: Launch  # without its compiler: a cycle would keep tensors' contents alive
     sources: Mapping[str, str] = field(default_factory=dict)
 
     def with_sources(self, sources: Mapping[str, str]) -> Launch:
         started = time.perf_counter()
-        edited = Recompiler(self.binding, self.values, {**self.sources, **sources})
+        edited = replace(self, sources={**self.sources, **sources})
         with edited._sources_in_place():
             module, _ = self.binding.frontend.module(self.binding, self.values)
             edited.launch = replace(
@@ -39,9 +39,8 @@ class Recompiler:
                 kernel=identify(self.binding.function),
                 ir=module.str(),
                 lowering_s=time.perf_counter() - started,
-                compiler=edited,
             )
-        return edited.launch
+        return replace(edited.launch, compiler=edited)
 
     def layouts(self, target: str) -> str:
         frontend, function = frontend_for(gpu_for(target)), self.binding.function

@@ -45,6 +45,7 @@ class Version:
 
     __slots__ = (
         "__weakref__",
+        "_read",
         "agreed",
         "cost_s",
         "from_floats",
@@ -66,6 +67,7 @@ class Version:
         self.from_floats = False  # derives from float data that was skipped
         self.inexact = False  # derives from a kernel that works on floats
         self.agreed: Any = None  # every element's value if kernels agree with their references
+        self._read: tuple[Storage, Contents] | None = None
 
     @property
     def never_written(self) -> bool:
@@ -95,7 +97,10 @@ class Version:
             return Unavailable(TOO_COSTLY)
         if self.storage is None:
             return Unavailable(self.missing)
-        return Contents(bytes_of(self.storage), self.known)
+        # One object for all launches, so that a large table is hashed and copied once.
+        if self._read is None or self._read[0] is not self.storage:
+            self._read = self.storage, Contents(bytes_of(self.storage), self.known)
+        return self._read[1]
 
 
 class Snapshot(NamedTuple):

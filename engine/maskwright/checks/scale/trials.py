@@ -2,12 +2,11 @@
 
 import hashlib
 import itertools
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from maskwright.analysis.facts import AccessFacts, Fault
+from maskwright.capture import OutOfTime, time_limit
 from maskwright.checks.advice import Advice
 from maskwright.checks.dependence import controls, depends_on_data
 from maskwright.ir.flatten import kernel_of
@@ -84,30 +83,12 @@ class Trials:
         return Trial(call, attempt.checked, overruns)
 
     def _attempt(self, call: Call, configs: "Configs") -> "Attempt | None":
-        with suppress(_TooSlow), _limited(self._advice.run.job.settings.analysis_budget_s / 2):
+        """A wrapper may never return at a size that it was not written for."""
+        seconds = self._advice.run.job.settings.analysis_budget_s / 2
+        with suppress(OutOfTime), time_limit(seconds, processor=True):
             attempt = self._replayer.attempt(call, configs=configs)
             return None if attempt.error or attempt.refused else attempt
         return None
-
-
-class _TooSlow(BaseException):
-    """Not an Exception, so that the wrapper's own handlers let it through."""
-
-
-@contextmanager
-def _limited(seconds: float) -> Iterator[None]:
-    """A wrapper may never return at a size that it was not written for."""
-
-    def stop(*_: object) -> None:
-        raise _TooSlow
-
-    before = signal.signal(signal.SIGPROF, stop)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, before)
 
 
 def _follows_indices(checked: Checked, index: int) -> bool:

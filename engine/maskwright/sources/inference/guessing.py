@@ -26,6 +26,7 @@ from maskwright.sources.wrappers import Wrapper
 
 _STEP_S = 1.5  # of processor time, for each of searching, fitting and blaming
 _CONFIGS_S = 4.0  # likewise, for the autotune configs of one call
+_SHARE_OF_ONE = 0.8  # of `timeout_s`, for one call with its configs
 _FIRST_TRIALS = 300
 _BRANCH_TRIALS = 12
 
@@ -82,7 +83,10 @@ class Guesser:
 
     def _attempt(self, guess: _Guess) -> Attempt:
         self._run.progress(f"checking inferred call {len(self._kept) + 1} of {guess.call.function}")
-        return self._replayer.attempt(guess.call, configs=guess.configs, patience_s=_CONFIGS_S)
+        limit_s = self._run.job.settings.timeout_s * _SHARE_OF_ONE
+        return self._replayer.attempt(
+            guess.call, configs=guess.configs, patience_s=_CONFIGS_S, limit_s=limit_s
+        )
 
     def _trials(self) -> Trials:
         target = find(self._replayer.namespace(self._wrapper.path), self._wrapper.function)

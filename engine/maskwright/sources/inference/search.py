@@ -15,6 +15,7 @@ from maskwright.sources.replay import Attempt, Replayer
 
 _IDLE, _HOST, _KERNEL, _DONE = range(4)  # where a call stopped
 _FOLLOW_UPS = 16
+_SHARE_OF_ONE = 1 / 3  # of `timeout_s`, for one trial
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Trials:
     @property
     def spent(self) -> bool:
         return time.process_time() > self._deadline or time.monotonic() > self._end
+
+    @property
+    def _limit_s(self) -> float:
+        """A wrapper may never return from a guess."""
+        return self.replayer.run.job.settings.timeout_s * _SHARE_OF_ONE
 
     def accepted(self, call: Call) -> Attempt | None:
         """The call's launches, one config of each, if nothing objects to it."""
@@ -88,12 +94,15 @@ class Trials:
     def _outcome(self, call: Call, lower: bool) -> Outcome:
         """Host code runs first by itself, which is many times cheaper."""
         files = self.replayer.run.files
-        attempt = self.replayer.attempt(call, configs="none")
-        if failure := failure_of(attempt, files):
+        attempt = self.replayer.attempt(call, configs="none", limit_s=self._limit_s)
+        failure = failure_of(attempt, files)
+        # Host code that needs the results of a kernel stops where that does not compile.
+        if failure and not (lower and "does not compile" in failure.message):
             return Outcome(attempt, failure, (_HOST, *failure.position))
         if not any(map(self.replayer.concerns_file, attempt.kernels)):
             return Outcome(attempt, Failure("it launches no kernel of this file"), (_IDLE,))
-        attempt = self.replayer.attempt(call, configs="first") if lower else attempt
+        if lower:
+            attempt = self.replayer.attempt(call, configs="first", limit_s=self._limit_s)
         failure = failure_of(attempt, files)
         return Outcome(attempt, failure, (_KERNEL, *failure.position) if failure else (_DONE,))
 

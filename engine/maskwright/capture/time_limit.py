@@ -1,0 +1,42 @@
+"""Interrupts user code that runs too long, so that the rest of the check can go on.
+
+Code that swallows the exception, or never lets go of the interpreter, is left to the worker.
+"""
+
+import math
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+_AGAIN_S = 0.5
+_SOON_S = 0.01
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, so that the code's own handlers let it through."""
+
+
+@contextmanager
+def time_limit(seconds: float, processor: bool = False) -> Iterator[None]:
+    """Raises OutOfTime inside, by the wall clock or by processor time."""
+    if math.isinf(seconds) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    timer = signal.ITIMER_PROF if processor else signal.ITIMER_REAL
+    number = signal.SIGPROF if processor else signal.SIGALRM
+
+    def stop(_: int, frame: FrameType | None) -> None:
+        if frame and frame.f_globals.get("__name__", "").startswith("maskwright.worker"):
+            signal.setitimer(timer, _SOON_S, _AGAIN_S)  # half a message would garble the channel
+        else:
+            raise OutOfTime(f"no end after {seconds:.3g} s")
+
+    before = signal.signal(number, stop)
+    signal.setitimer(timer, max(seconds, _SOON_S), _AGAIN_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(timer, 0)
+        signal.signal(number, before)
