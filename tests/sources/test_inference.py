@@ -25,6 +25,9 @@ LAUNCH = "scale_kernel[(triton.cdiv(x.numel(), 64),)](x, x, x.numel(), 1.0, BLOC
         ("x, normalized_shape", "assert x.shape[-len(normalized_shape) :] == normalized_shape"),
         ("x, window", "assert window[0] + window[1] > 0"),
         ("x, parts: list[torch.Tensor]", "torch.stack(parts)"),
+        ("x, self", "assert self.shape == (x.shape[0], 7)"),
+        ("x, dim", "if dim is None:\n        return\n    [x.size(d) for d in dim]"),
+        ("x, size", "__import__('math').prod(size)"),
         ("x, *, count: int", "assert count == x.shape[0]"),
     ],
 )
@@ -220,3 +223,42 @@ def test_a_kernel_whose_results_the_wrapper_needs_is_repaired_too(tmp_path):
         """,
     )
     assert (findings(report), verdicts(report)) == ([], {"safe"})
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer"),
+    [
+        ("", f"from ..kernels.scaling import scale_kernel\ndef run(x):\n    {LAUNCH}\n"),
+        (
+            f"def launch(x, plan: dict):\n    plan['ready']\n    {LAUNCH}\n",
+            "from ..kernels.scaling import launch\ndef run(x):\n    launch(x, {'ready': 1})\n",
+        ),
+    ],
+    ids=["bare kernel", "launcher that takes an object"],
+)
+def test_a_caller_in_another_folder_of_the_package_will_do(tmp_path, inner, outer):
+    project = Project(tmp_path)
+    project.write("pack/__init__.py", imports=False)
+    project.write("pack/kernels/scaling.py", FLAT, inner)
+    project.write("pack/api/front.py", outer)
+    report = project.check("pack/kernels/scaling.py")
+    assert (sources(report), verdicts(report)) == ({"scale_kernel": "inferred"}, {"safe"})
+
+
+def test_a_shape_argument_follows_the_tensor_down_a_branch(tmp_path):
+    wrapper = f"""
+        def run(x, normalized_shape):
+            if torch.Size(normalized_shape).numel() > 4096:
+                {LAUNCH}
+            else:
+                gain_backward[(len(x),)](x, x, x.shape[1], BLOCK=256)
+    """
+    report = check_text(tmp_path, FLAT, GAIN, wrapper)
+    assert sources(report)["scale_kernel"] == "inferred"
+
+
+def test_a_failure_of_inference_itself_costs_one_wrapper(tmp_path, monkeypatch):
+    monkeypatch.setattr("maskwright.sources.inference.guessing.fitted", None)
+    report = check_text(tmp_path, SCALE)
+    assert (findings(report), report.incomplete) == ([], False)
+    assert "inference failed on `scale`" in report.kernels[0].reason

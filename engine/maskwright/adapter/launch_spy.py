@@ -34,7 +34,7 @@ def spy_on_launches(around: Callable[[Seen], Any], interpreted: bool = False) ->
 
     def spying(original: Any) -> Any:
         @functools.wraps(original)
-        def run(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
+        def run(self: Any, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
             if warmup:
                 return original(self, *args, grid=grid, warmup=warmup, **kwargs)
             with around(_seen(self, args, kwargs, grid)):

@@ -3,12 +3,12 @@
 from maskwright.adapter.environment import Unusable
 from maskwright.capture.listener import Listener
 from maskwright.capture.session import Session, capturing, importing, rehearse, warm_up
-from maskwright.capture.time_limit import OutOfTime, time_limit
+from maskwright.capture.time_limit import Interrupted, time_limit
 from maskwright.capture.trouble import Trouble, describe_error
 
 __all__ = [
+    "Interrupted",
     "Listener",
-    "OutOfTime",
     "Session",
     "Trouble",
     "Unusable",

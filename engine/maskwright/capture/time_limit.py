@@ -14,13 +14,13 @@ _AGAIN_S = 0.5
 _SOON_S = 0.01
 
 
-class OutOfTime(BaseException):
+class Interrupted(BaseException):
     """Not an Exception, so that the code's own handlers let it through."""
 
 
 @contextmanager
 def time_limit(seconds: float, processor: bool = False) -> Iterator[None]:
-    """Raises OutOfTime inside, by the wall clock or by processor time."""
+    """Raises Interrupted inside, by the wall clock or by processor time."""
     if math.isinf(seconds) or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -31,7 +31,7 @@ def time_limit(seconds: float, processor: bool = False) -> Iterator[None]:
         if frame and frame.f_globals.get("__name__", "").startswith("maskwright.worker"):
             signal.setitimer(timer, _SOON_S, _AGAIN_S)  # half a message would garble the channel
         else:
-            raise OutOfTime(f"no end after {seconds:.3g} s")
+            raise Interrupted(f"no end after {seconds:.3g} s")
 
     before = signal.signal(number, stop)
     signal.setitimer(timer, max(seconds, _SOON_S), _AGAIN_S)

@@ -1,6 +1,7 @@
 """The ways into the fixes."""
 
 import hashlib
+import logging
 import pickle
 from contextlib import suppress
 
@@ -13,6 +14,7 @@ from maskwright.pipeline.run import Run
 from maskwright.report.model import Fix, Span
 
 BUDGET_S = 6.0  # for one call
+_log = logging.getLogger(__name__)
 
 
 def propose(run: Run) -> None:
@@ -57,6 +59,9 @@ def _remedy(run: Run, clock: Clock, span: Span, visits: list[Visit]) -> Remedy:
     try:
         remedy = remedy_for(site) if site else Remedy()
     except OutOfTime:
+        return Remedy()
+    except Exception:  # the finding stands without a fix
+        _log.exception("the search for a fix failed")
         return Remedy()
     run.memo.put(key, pickle.dumps(remedy))
     return remedy

@@ -114,7 +114,7 @@ class Call:
         arguments = {name: _mapped(value, change) for name, value in self.arguments.items()}
         return replace(self, arguments=arguments)
 
-    def with_arguments(self, **changes: Value) -> Call:
+    def with_arguments(self, /, **changes: Value) -> Call:
         return replace(self, arguments={**self.arguments, **changes})
 
 

@@ -30,8 +30,8 @@ def run_file(replayer: Replayer, as_main: bool) -> None:
             capture.time_limit(run.job.settings.timeout_s),
         ):
             replayer.namespaces[path] = vars(replayer.session.load(path, as_main))
-    except (Exception, SystemExit, capture.OutOfTime) as error:
-        if isinstance(error, capture.OutOfTime):
+    except (Exception, SystemExit, capture.Interrupted) as error:
+        if isinstance(error, capture.Interrupted):
             _report_timeout(run, error, idle_s=time.monotonic() - batch.launched_at)
         elif not (isinstance(error, SystemExit) and error.code in (None, 0)):
             _report(replayer, error)

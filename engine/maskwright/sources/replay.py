@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from maskwright.adapter import launch_spy
-from maskwright.capture import OutOfTime, Session, time_limit
+from maskwright.capture import Interrupted, Session, time_limit
 from maskwright.launch import CompileFailure, KernelId, Launch, Place
 from maskwright.pipeline.checked import Checked
 from maskwright.pipeline.run import Batch, Run
@@ -101,7 +101,7 @@ class Replayer:
                 self._require_defined(call)
                 with time_limit(limit_s):
                     invoke(call, self.namespace(call.path), attempt.arguments)
-            except (Exception, SystemExit, OutOfTime) as error:
+            except (Exception, SystemExit, Interrupted) as error:
                 attempt.error = error
         attempt.checked, attempt.refused = batch.checked, batch.refused
         return attempt

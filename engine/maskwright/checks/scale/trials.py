@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from maskwright.analysis.facts import AccessFacts, Fault
-from maskwright.capture import OutOfTime, time_limit
+from maskwright.capture import Interrupted, time_limit
 from maskwright.checks.advice import Advice
 from maskwright.checks.dependence import controls, depends_on_data
 from maskwright.ir.flatten import kernel_of
@@ -85,7 +85,7 @@ class Trials:
     def _attempt(self, call: Call, configs: "Configs") -> "Attempt | None":
         """A wrapper may never return at a size that it was not written for."""
         seconds = self._advice.run.job.settings.analysis_budget_s / 2
-        with suppress(OutOfTime), time_limit(seconds, processor=True):
+        with suppress(Interrupted), time_limit(seconds, processor=True):
             attempt = self._replayer.attempt(call, configs=configs)
             return None if attempt.error or attempt.refused else attempt
         return None

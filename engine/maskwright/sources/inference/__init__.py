@@ -1,19 +1,21 @@
 """Calls a file's wrappers with arguments worked out from their text and by trial and repair."""
 
+import logging
 import os
-import re
 import time
 from collections.abc import Iterator
 
 from maskwright.pipeline.run import Run
+from maskwright.sources.inference.callers import outer_wrappers
 from maskwright.sources.inference.guessing import Guesser
 from maskwright.sources.inference.reader import Reader
 from maskwright.sources.replay import Replayer, brief
 from maskwright.sources.wrappers import Wrapper, returns_a_value, wrappers_of
 
 _SHARE_OF_TIMEOUT = 0.7
-_NO_WRAPPER = "no function here or in the files beside it launches it; add an example comment"
+_NO_WRAPPER = "no function here or in its package launches it; add an example comment"
 _NO_CALLER = "it is a helper, and is checked with the files whose kernels call it"
+_log = logging.getLogger(__name__)
 
 
 def infer(replayer: Replayer) -> None:
@@ -45,7 +47,11 @@ def _guess(replayer: Replayer, reader: Reader, wrapper: Wrapper, deadline: float
             f"importing {os.path.basename(wrapper.path)}, which launches it, raises {brief(error)}"
         )
     guesser = Guesser(replayer, reader, wrapper, deadline)
-    guesser.run()
+    try:
+        guesser.run()
+    except Exception as error:  # the other wrappers are still worth trying
+        _log.exception("inference failed")
+        return f"Maskwright's inference failed on `{wrapper.function}`: {brief(error)}"
     return guesser.reason
 
 
@@ -54,16 +60,13 @@ def _unchecked(run: Run) -> set[str]:
 
 
 def _wrappers(run: Run) -> Iterator[Wrapper]:
-    """Those of the file, and then those of its package for the kernels that it never launches."""
+    """Those of the file, and then those of its package for what these did not get to run."""
     own = wrappers_of(run.outline, {kernel.name for kernel in run.kernels()})
     yield from own
-    orphans = _unchecked(run) - {kernel for wrapper in own for kernel in wrapper.kernels}
-    folder, name = os.path.split(run.job.path)
-    if not orphans or not os.path.exists(os.path.join(folder, "__init__.py")):
-        return
-    launches = re.compile(rf"\b({'|'.join(map(re.escape, orphans))})[\[(]")
-    for sibling in sorted(each for each in os.listdir(folder) if each.endswith(".py")):
-        text = run.files.text(os.path.join(folder, sibling)) if sibling != name else None
-        if text and name.removesuffix(".py") in text.text and launches.search(text.text):
-            outline = run.files.outline(text.path)
-            yield from wrappers_of(outline, orphans) if outline else ()
+    left = _unchecked(run)
+    orphans = left - {kernel for wrapper in own for kernel in wrapper.kernels}
+    entries = {kernel: frozenset([kernel]) for kernel in orphans}
+    if not any(finding.code == "compile-error" for finding in run.findings):
+        failed = (wrapper for wrapper in own if wrapper.kernels <= left)
+        entries |= {each.function.removesuffix(".apply"): each.kernels for each in failed}
+    yield from outer_wrappers(run, entries)

@@ -46,6 +46,10 @@ def suggests_vector(name: str) -> bool:
     return bool(_VECTOR.search(name.lower()))
 
 
+def suggests_axes(name: str) -> bool:
+    return name.lower() in ("dim", "dims", "axis", "axes")
+
+
 def suggests_flag(name: str) -> bool:
     return bool(_FLAG.search(name.lower()))
 

@@ -24,7 +24,7 @@ _HARMLESS = {"size", "dim", "numel", "stride", "len", "tuple", "list", "int", "i
 _HARMLESS |= {"is_contiguous", "element_size", "keys", "values", "is_floating_point", "ndimension"}
 _HOPELESS = re.compile(
     r"NameError|ImportError|ModuleNotFoundError|is not defined|unexpected keyword argument"
-    r"|module '[\w.]+' has no attribute|unsupported AST|SyntaxError|Unfit:|OutOfTime:"
+    r"|module '[\w.]+' has no attribute|unsupported AST|SyntaxError|Unfit:|Interrupted:"
 )
 _MISTAKES = re.compile(r"rank mismatch|[Cc]annot (broadcast|make_shape_compatible)|cannot be block")
 _UNKNOWN = object()

@@ -128,6 +128,8 @@ class Shaper:
                 return self.tensor(parameter)
             case "tensors":
                 return [self.tensor(parameter)] * 3
+            case "integers" if conventions.suggests_axes(name):
+                return tuple(range(-max(usage.items, 1), 0))
             case "integers":
                 trailing = self._model.shape[-max(usage.items, 1) :] if self._model else (8,)
                 return trailing if name.endswith("shape") else (8,) * usage.items
@@ -248,7 +250,8 @@ def _kind(name: str, usage: Usage, annotation: str, default: Any) -> Kind:
 
 
 def _kind_by_use(name: str, usage: Usage) -> Kind:
-    if usage.items or name.endswith("shape"):
+    is_listed = usage.iterated and conventions.suggests_axes(name)
+    if usage.items or name.endswith("shape") or is_listed:
         return "integers"
     if any(isinstance(choice, str) for choice in usage.choices):
         return "text"

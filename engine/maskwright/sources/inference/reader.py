@@ -158,6 +158,13 @@ class _Walk(ast.NodeVisitor):
             self._counted([node.left, node.right])
         self.generic_visit(node)
 
+    def visit_For(self, node: ast.For | ast.comprehension) -> None:
+        if isinstance(node.iter, ast.Name) and node.iter.id in self._scope.parameters:
+            self._scope.parameters[node.iter.id][0].iterated = True
+        self.generic_visit(node)
+
+    visit_comprehension = visit_For
+
     def visit_If(self, node: ast.If | ast.IfExp) -> None:
         test = node.test.operand if isinstance(node.test, ast.UnaryOp) else node.test
         for part in test.values if isinstance(test, ast.BoolOp) else [test]:

@@ -17,6 +17,7 @@ from maskwright.sources.inference.first_guess import Parameter, Shaper, Signatur
 from maskwright.sources.inference.sizes import integers_of, sizes_of, tensors_of
 
 _ROUND_SIZES = (64, 128, 32, 16, 8, 4)
+_LONE_SHAPE = (137, 88)
 _ABOUT_TYPES = re.compile(r"dtype|type|fp\d|bf16|int\d|float|half|long|pointer|bool", re.IGNORECASE)
 _ABOUT_RANK = re.compile(
     r"unpack|dimension|\bn?dim|index out of range|rank|\d-?D\b|argument", re.IGNORECASE
@@ -40,6 +41,10 @@ class Repairs:
             yield from self._powers_of_two()
         if re.search(r"incompatible|broadcast|not compatible|must be equal", self._failure.message):
             yield from self._equal_sizes()
+        if least := re.findall(r"[MNK] >= (\d+)", self._failure.message):
+            yield from self._at_least(max(map(int, least)))
+        if re.search(r"iterable|iteration|has no len|not subscriptable", self._failure.message):
+            yield from self._with_tuples()
         if re.search(r"None(Type)?\b|TypeError", self._failure.message):
             yield from self._with_optional_tensors()
 
@@ -117,6 +122,13 @@ class Repairs:
         for group in (ends, sizes_of(self._call)):
             if long := [size for size in group if size > 8]:
                 yield sizes.rescaled(self._call, dict.fromkeys(long, long[0]))
+
+    def _at_least(self, least: int) -> Iterator[Call]:
+        """For `tl.dot`. Equal sizes may be different things, so one axis at a time comes first."""
+        small = [size for size in sizes_of(self._call) if size < least]
+        for size in small:
+            yield from self._size_changes(size, 2 * least)
+        yield sizes.rescaled(self._call, {size: least * size for size in small})
 
     def _unused_power(self, size: int) -> int:
         above = sizes.next_power_of_two(size)
@@ -210,6 +222,12 @@ class Repairs:
         if parameter.required or value is None:
             yield from (0.0, 1.0) if parameter.kind == "float" else ()
             yield from (None, 4, 0.5, shaper.tensor(parameter)) if parameter.kind != "flag" else ()
+
+    def _with_tuples(self) -> Iterator[Call]:
+        integers = integers_of(self._call)
+        for name in (each.name for each in self._suspects if each.name in integers):
+            value = (integers[name],) if self._tensors else _LONE_SHAPE
+            yield self._call.with_arguments(**{name: value})
 
     def _with_optional_tensors(self) -> Iterator[Call]:
         """A default of None may be there only to let the parameters stand in some order."""

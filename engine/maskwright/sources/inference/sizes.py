@@ -51,7 +51,12 @@ def rescaled(call: Call, changes: Mapping[int, int]) -> Call:
     numels = {a.numel: b.numel for a, b in zip(call.tensors(), changed.tensors(), strict=True)}
     follow = {**numels, **{size: new(size) for size in known}}
     integers = {n: follow[v] for n, v in integers_of(call).items() if v in follow and v > 1}
-    return replace(changed, arguments={**changed.arguments, **integers})
+    shapes = {
+        name: tuple(new(size) for size in value if type(size) is int)
+        for name, value in call.arguments.items()
+        if isinstance(value, tuple) and all(type(size) is int and size in known for size in value)
+    }
+    return replace(changed, arguments={**changed.arguments, **integers, **shapes})
 
 
 def aligned(call: Call, chosen: Iterable[int], step: int) -> Call:

@@ -14,6 +14,7 @@ class Usage:
     least_rank: int = 0
     viewed_rank: int = 0  # of a view that the function takes of it
     items: int = 0  # it is indexed with constants below this
+    iterated: bool = False
     axis_names: dict[int, str] = field(default_factory=dict)  # negative axes count from the end
     optional: bool = False  # it is compared with None
     flag: bool = False  # its truth is tested
@@ -27,6 +28,7 @@ class Usage:
         self.optional |= other.optional
         self.flag |= other.flag
         self.counts |= other.counts
+        self.iterated |= other.iterated
         self.items = max(self.items, other.items)
         self.choices += [choice for choice in other.choices if choice not in self.choices]
         self.aliases += other.aliases

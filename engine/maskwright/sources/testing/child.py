@@ -1,7 +1,6 @@
 """Runs pytest in a forked process, recording the calls that tests make and analysing nothing."""
 
 import os
-import signal
 import time
 from collections.abc import Callable, Generator
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import pytest
 
 from maskwright.adapter import launch_spy
+from maskwright.capture import Interrupted, time_limit
 from maskwright.recording import journal
 from maskwright.recording.describe import Reader
 from maskwright.recording.entries import Recording
@@ -26,10 +26,6 @@ _OPTIONS = (
 )
 _SHARE_OF_ONE = 1 / 5  # of the budget, in processor time, which a busy machine does not use up
 _SLOW_SHARE = 1 / 15
-
-
-class _OutOfTime(BaseException):
-    """Not an Exception, so that tests cannot swallow it."""
 
 
 def run_tests(
@@ -72,7 +68,6 @@ class _Plugin:
 
     def pytest_runtestloop(self, session: Any) -> bool:
         launch_spy.spy_on_launches(self._recorder.around)
-        signal.signal(signal.SIGPROF, _time_is_up)
         for file in dict.fromkeys(candidate.path for candidate in self._candidates):
             here = [candidate for candidate in self._candidates if candidate.path == file]
             if any(candidate.kernels & self._chooser.missing for candidate in here):
@@ -94,12 +89,9 @@ class _Plugin:
 
     @pytest.hookimpl(wrapper=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_call(self) -> Generator[None, Any, Any]:
-        signal.setitimer(signal.ITIMER_PROF, self._budget_s * _SHARE_OF_ONE, 0.5)
-        try:
-            with self._recorder.watcher.watching():
-                return (yield)
-        finally:
-            signal.setitimer(signal.ITIMER_PROF, 0)
+        limit = time_limit(self._budget_s * _SHARE_OF_ONE, processor=True)
+        with limit, self._recorder.watcher.watching():
+            return (yield)
 
     @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
@@ -125,7 +117,7 @@ class _Plugin:
 def _what_happened(error: BaseException) -> str:
     if isinstance(error, pytest.skip.Exception):
         return f"{messages.SKIPPED}: {error}"
-    return "took too long" if isinstance(error, _OutOfTime) else f"stopped at {brief(error)}"
+    return "took too long" if isinstance(error, Interrupted) else f"stopped at {brief(error)}"
 
 
 def _families(items: list[Any], candidates: list[Candidate]) -> list[Family]:
@@ -146,7 +138,3 @@ def _is_left_out(item: Any) -> bool:
         mark.name in ("skip", "xfail") or (mark.name == "skipif" and True in mark.args[:1])
         for mark in item.iter_markers()
     )
-
-
-def _time_is_up(number: int, frame: Any) -> None:
-    raise _OutOfTime
