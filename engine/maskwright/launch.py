@@ -127,11 +127,14 @@ class Compiler(Protocol):
 class CompileFailure(Exception):
     """Triton refused the kernel."""
 
-    def __init__(self, message: str, place: Place, column: int = 0) -> None:
+    def __init__(
+        self, message: str, place: Place, column: int = 0, lines: tuple[int, ...] = ()
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.place = place
         self.column = column  # UTF-8 bytes from the start of the line, as `ast` counts
+        self.lines = lines or (place.line,)  # from the kernel's own, in through its helpers
 
 
 @dataclass(frozen=True, eq=False)

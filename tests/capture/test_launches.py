@@ -54,8 +54,9 @@ def test_each_config_is_one_launch_on_every_call_and_one_takes_effect(tmp_path):
     assert heard.seen == [[2] * 48]
 
 
-def test_pruned_configs_are_not_launched(tmp_path):
-    prune = ', prune_configs_by={"early_config_prune": lambda configs, args, **_: configs[1:]}'
+@pytest.mark.parametrize("kept", ["configs[1:]", "iter(configs[1:])"])
+def test_pruned_configs_are_not_launched(tmp_path, kept):
+    prune = f', prune_configs_by={{"early_config_prune": lambda configs, args, **_: {kept}}}'
     launches = run(tmp_path, tuned(8, 16, 32, options=prune)).launches
     assert [each.constants["BLOCK"] for each in launches] == [16, 32]
 

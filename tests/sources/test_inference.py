@@ -25,6 +25,11 @@ LAUNCH = "scale_kernel[(triton.cdiv(x.numel(), 64),)](x, x, x.numel(), 1.0, BLOC
         ("x, normalized_shape", "assert x.shape[-len(normalized_shape) :] == normalized_shape"),
         ("x, window", "assert window[0] + window[1] > 0"),
         ("x, parts: list[torch.Tensor]", "torch.stack(parts)"),
+        ("x, y, z", "a, b, c = x.size(-1), y.size(-1), z.size(-1)\n    assert a == b == c"),
+        ("x", "assert x.stride(0) == 1"),
+        ("x", "assert x.element_size() == 1, 'one byte each'"),
+        ("x, signs", "signs[0]\n    assert len(signs) == 16"),
+        ("x, out_dtype", "assert out_dtype in (torch.float16, torch.bfloat16)"),
         ("x, self", "assert self.shape == (x.shape[0], 7)"),
         ("x, dim", "if dim is None:\n        return\n    [x.size(d) for d in dim]"),
         ("x, size", "__import__('math').prod(size)"),
@@ -262,3 +267,68 @@ def test_a_failure_of_inference_itself_costs_one_wrapper(tmp_path, monkeypatch):
     report = check_text(tmp_path, SCALE)
     assert (findings(report), report.incomplete) == ([], False)
     assert "inference failed on `scale`" in report.kernels[0].reason
+
+
+@pytest.mark.parametrize("decorator", ["custom_op", "triton_op"])
+def test_a_custom_operator_is_a_wrapper(tmp_path, decorator):
+    launch = LAUNCH
+    if decorator == "triton_op":
+        launch = LAUNCH.replace("scale_kernel", "torch.library.wrap_triton(scale_kernel)")
+    wrapper = f"""
+        @torch.library.{decorator}("guessed::{decorator}", mutates_args=["x"])
+        def run(x: torch.Tensor, flip: bool) -> None:
+            {launch}
+    """
+    report = check_text(tmp_path, FLAT, wrapper)
+    assert report.kernels[0].calls[0] == "run(x=f32[137, 200], flip=False)"
+
+
+def test_a_stub_of_the_same_name_does_not_hide_a_wrapper(tmp_path):
+    wrapper = f"""
+        if torch.cuda.is_available():
+            def run(x):
+                {LAUNCH}
+        else:
+            def run(*args):
+                raise NotImplementedError
+    """
+    assert sources(check_text(tmp_path, FLAT, wrapper)) == {"scale_kernel": "inferred"}
+
+
+@pytest.mark.parametrize(
+    ("parameters", "usual"),
+    [
+        ("x, kind: str", "kind == 'rows'"),
+        ("x, dim=-1", "x.stride(dim) == 1"),
+        ("x", "x.dtype != torch.bfloat16"),
+    ],
+)
+def test_the_unusual_branch_is_reached(tmp_path, parameters, usual):
+    wrapper = f"""
+        def run({parameters}):
+            if {usual}:
+                gain_backward[(len(x),)](x, x, x.shape[1], BLOCK=256)
+            else:
+                {LAUNCH}
+    """
+    assert sources(check_text(tmp_path, FLAT, GAIN, wrapper))["scale_kernel"] == "inferred"
+
+
+def test_getting_as_far_as_a_helper_above_the_kernel_is_progress(tmp_path):
+    report = check_text(
+        tmp_path,
+        """
+        @triton.jit
+        def require_half(x):
+            tl.static_assert(x.dtype == tl.float16, "the type must be fp16")
+
+        @triton.jit
+        def row_kernel(x, D: tl.constexpr):
+            row = tl.load(x + tl.program_id(0) * D + tl.arange(0, D))
+            require_half(row)
+
+        def rows(x):
+            row_kernel[(x.shape[0],)](x, x.shape[1])
+        """,
+    )
+    assert report.kernels[0].calls[0] == "rows(x=f16[137, 128])"

@@ -1,6 +1,7 @@
 """What the recorder needs of Triton's and torch's internals. It works with a real GPU too."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from types import CodeType
 from typing import Any, NamedTuple, TypeVar
@@ -94,7 +95,9 @@ def python_function(value: Any) -> Any:
     """The function as it was written, below a kernel or a custom operator; else the value."""
     if kernel := innermost_kernel(value):
         return kernel.fn
-    return getattr(value, "_init_fn", value)
+    body = getattr(value, "_init_fn", value)
+    is_triton_op = getattr(body, "__module__", "") == "torch._library.triton"
+    return inspect.getclosurevars(body).nonlocals.get("fn", body) if is_triton_op else body
 
 
 def unwrap_constant(value: Any) -> Any:

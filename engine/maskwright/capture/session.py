@@ -107,7 +107,10 @@ class _Relay:
 
     def _blocked(self, what: str) -> None:
         message = f"Blocked {what}: a check has no effects outside itself."
-        self.listener.blocked(message, self._place())
+        place = next(iter(self.stack()), None)
+        if place and place.path != self._checked:
+            message += f"\nTried at {place.path}:{place.line}."
+        self.listener.blocked(message, place)
 
     def _cut_short(self, done: int, due: int) -> None:
         message = (

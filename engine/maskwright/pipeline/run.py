@@ -88,9 +88,8 @@ class Run:
         if here := self._in_file(place):
             self.report("blocked", "warning", what, here)
         elif not any(f.code == "blocked" and f.severity == "info" for f in self.findings):
-            self.report(
-                "blocked", "info", what, None
-            )  # once, since every file of a package gets it
+            # Once, since every file of a package may get it.
+            self.report("blocked", "info", what, None)
 
     def shortened(self, message: str, place: Place | None) -> None:
         if not self._batch.hold:

@@ -55,12 +55,19 @@ class Tensor:
     def holds_indices(self) -> bool:
         return self.dtype in INDEX_TYPES
 
+    def by_columns(self) -> Tensor:
+        """The same shape, with the last two axes swapped in memory."""
+        strides = dense_strides((*self.shape[:-2], *self.shape[:-3:-1]))
+        return replace(self, strides=(*strides[:-2], *strides[:-3:-1]))
+
     def resized(self, shape: tuple[int, ...]) -> Tensor:
-        """A contiguous tensor of its own. Kept contents are cut short or repeated."""
+        """A tensor of its own, without gaps. Kept contents are cut short or repeated."""
         data = self.data or None
         if data and len(data) > np.dtype(self.dtype).itemsize:
             data = np.resize(np.frombuffer(data, self.dtype), math.prod(shape)).tobytes()
         fresh = Tensor.dense(self.dtype, shape)
+        if len(shape) > 1 and not self.is_dense and self.strides == self.by_columns().strides:
+            fresh = fresh.by_columns()
         return replace(fresh, on_gpu=self.on_gpu, requires_grad=self.requires_grad, data=data)
 
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from maskwright.adapter import launch_spy
+
 
 def find(namespace: Mapping[str, Any], dotted: str) -> Any:
     """None where there is no such thing."""
@@ -25,12 +27,17 @@ def takes_context(function_class: Any) -> bool:
     return function_class.setup_context is torch.autograd.Function.setup_context
 
 
+def _written(target: Any) -> Any:
+    """A custom operator takes what its function does, but shows no signature."""
+    return target if launch_spy.innermost_kernel(target) else launch_spy.python_function(target)
+
+
 def parameters_of(target: Any) -> list[inspect.Parameter] | None:
     """What a caller passes; None where a decorator hides it."""
     owner = getattr(target, "__self__", None)
     applies = is_autograd_function(owner) and target.__name__ == "apply"
     try:
-        signature = inspect.signature(owner.forward if applies else target)  # type: ignore[union-attr]
+        signature = inspect.signature(owner.forward if applies else _written(target))  # type: ignore[union-attr]
     except (TypeError, ValueError):
         return None
     parameters = list(signature.parameters.values())

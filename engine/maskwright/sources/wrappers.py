@@ -19,8 +19,13 @@ class Wrapper:
 def wrappers_of(outline: Outline, kernels: set[str]) -> list[Wrapper]:
     """Functions and autograd functions. The outermost, and those that reach most, come first."""
     compiled = {function.node for function in outline.functions}
-    nodes = {node.name: node for node in _definitions(outline.tree) if node not in compiled}
-    mentions = {name: _names_in(node) for name, node in nodes.items()}
+    nodes: dict[str, ast.AST] = {}
+    mentions: dict[str, set[str]] = {}
+    # A name may be defined twice, as with a stub for where there is no GPU.
+    for node in _definitions(outline.tree):
+        if node not in compiled and not _only_gives_shapes(node):
+            nodes.setdefault(node.name, node)
+            mentions.setdefault(node.name, set()).update(_names_in(node))
     if not kernels <= {function.name for function in outline.functions}:  # helpers from elsewhere
         mentions |= {node.name: _names_in(node) for node in compiled}
     for statement in outline.tree.body:
@@ -58,6 +63,10 @@ def _definitions(scope: ast.AST) -> Iterator[ast.FunctionDef | ast.ClassDef]:
             yield node
         elif isinstance(node, ast.stmt | ast.ExceptHandler):
             yield from _definitions(node)
+
+
+def _only_gives_shapes(node: ast.FunctionDef | ast.ClassDef) -> bool:
+    return any("register_fake" in ast.unparse(each) for each in node.decorator_list)
 
 
 def _names_in(node: ast.AST) -> set[str]:

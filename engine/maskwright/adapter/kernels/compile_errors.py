@@ -25,16 +25,18 @@ def failure_from(error: Exception, functions: Sequence[Function]) -> CompileFail
     chain: list[BaseException] = [error]
     while chain[-1].__cause__ is not None:
         chain.append(chain[-1].__cause__)
+    lines: tuple[int, ...] = ()
     for link in chain:
         function = by_source.get(link.src) if isinstance(link, CompilationError) else None
         if function is not None and hasattr(node := link.node, "lineno"):  # type: ignore[attr-defined]
             place = Place(path_of(function), def_line(function) + node.lineno - 1)
             column = indent_of(function) + node.col_offset
+            lines += (place.line,)
     if isinstance(chain[-1], CompileTimeAssertionFailure):
         detail = chain[-1].error_message
         message = f"static assertion failed: {detail}" if detail else "static assertion failed"
-        return StaticAssertFailure(message, place, column)
-    return CompileFailure(_message(chain[-1]), place, column)
+        return StaticAssertFailure(message, place, column, lines)
+    return CompileFailure(_message(chain[-1]), place, column, lines)
 
 
 def is_from_verifier(error: Exception) -> bool:

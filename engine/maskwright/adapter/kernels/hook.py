@@ -138,7 +138,7 @@ class LaunchHook:
 
     def _tune(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
         tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-        configs = tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs
+        configs = list(tuner.prune_configs(kwargs)) if len(tuner.configs) > 1 else tuner.configs
         tuner.best_config, result = configs[0], None
         key = _tuning_key(tuner, kwargs)
         first_time = len(configs) > 1 and key not in tuner.cache

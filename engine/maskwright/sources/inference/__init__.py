@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator
 
 from maskwright.pipeline.run import Run
+from maskwright.recording.signatures import find
 from maskwright.sources.inference.callers import outer_wrappers
-from maskwright.sources.inference.guessing import Guesser
+from maskwright.sources.inference.guessing import IDLE, Guesser
 from maskwright.sources.inference.reader import Reader
 from maskwright.sources.replay import Replayer, brief
 from maskwright.sources.wrappers import Wrapper, returns_a_value, wrappers_of
@@ -32,7 +33,9 @@ def infer(replayer: Replayer) -> None:
         if time.monotonic() < deadline:
             run.progress(f"inferring a call of {wrapper.function}")
             reason = _guess(replayer, reader, wrapper, deadline)
-        reasons = dict.fromkeys(wrapper.kernels, reason) | reasons
+        for name in wrapper.kernels:
+            if name not in reasons or reasons[name].endswith(IDLE):  # a failure tells more
+                reasons[name] = reason
     for kernel in run.unchecked():
         lonely = _NO_CALLER if returns_a_value(kernel) else _NO_WRAPPER
         run.explain(kernel, reasons.get(kernel.name, lonely))
@@ -41,11 +44,13 @@ def infer(replayer: Replayer) -> None:
 def _guess(replayer: Replayer, reader: Reader, wrapper: Wrapper, deadline: float) -> str:
     """Returns the reason for any kernels that it leaves."""
     try:
-        replayer.namespace(wrapper.path)
+        namespace = replayer.namespace(wrapper.path)
     except (Exception, SystemExit) as error:
         return (
             f"importing {os.path.basename(wrapper.path)}, which launches it, raises {brief(error)}"
         )
+    if find(namespace, wrapper.function) is None:
+        return f"`{wrapper.function}` is not defined on this set-up, and so {IDLE}"
     guesser = Guesser(replayer, reader, wrapper, deadline)
     try:
         guesser.run()

@@ -71,7 +71,7 @@ def failure_of(attempt: Attempt, files: Files) -> Failure | None:
         text = files.text(refusal.place.path)
         names = re.findall(r"[A-Za-z_]\w*", text.line(refusal.place.line)) if text else []
         guards = list(_guards_of_undefined(refusal, files))
-        position = attempt.kernels.index(kernel), refusal.place.line
+        position = attempt.kernels.index(kernel), *refusal.lines
         return Failure(refusal.message, position, guards + names, is_conditional=bool(guards))
     if attempt.error is None:
         return None

@@ -24,6 +24,7 @@ from maskwright.sources.inference.usage import Reading
 from maskwright.sources.replay import Attempt, Configs, Replayer, brief
 from maskwright.sources.wrappers import Wrapper
 
+IDLE = "launches nothing here"
 _STEP_S = 1.5  # of processor time, for each of searching, fitting and blaming
 _CONFIGS_S = 4.0  # likewise, for the autotune configs of one call
 _SHARE_OF_ONE = 0.8  # of `timeout_s`, for one call with its configs
@@ -150,7 +151,7 @@ class Guesser:
             if outcome.failure.is_the_kernels:
                 self._replayer.keep_refusals(attempt)
         else:
-            cause = f"raises {brief(attempt.error)}" if attempt.error else "launches nothing here"
+            cause = f"raises {brief(attempt.error)}" if attempt.error else IDLE
         self.reason = f"the best inferred call, `{_short(attempt.call)}`, {cause}"
 
     def _salvage(self, failed: Attempt) -> None:

@@ -64,6 +64,15 @@ def _functions(scope: ast.AST) -> Iterator[ast.FunctionDef]:
             yield from _functions(node)
 
 
+def _callee_in(call: ast.Call) -> ast.expr:
+    match call.func:
+        case ast.Subscript(ast.Call(args=[kernel])):  # as in `wrap_triton(kernel)[grid](...)`
+            return kernel
+        case ast.Subscript(kernel):
+            return kernel
+    return call.func
+
+
 class _Walk(ast.NodeVisitor):
     def __init__(
         self,
@@ -224,9 +233,7 @@ class _Walk(ast.NodeVisitor):
             viewed[0].viewed_rank = viewed[0].viewed_rank or len(node.args)
         if name in ("load", "store", "make_block_ptr") or name.startswith("atomic_"):
             self._addressed(next(iter([*node.args, *(each.value for each in node.keywords)]), node))
-        callee = self._scope.global_value(
-            node.func.value if isinstance(node.func, ast.Subscript) else node.func
-        )
+        callee = self._scope.global_value(_callee_in(node))
         if callee is not None and (reading := self._reader.read(callee, self._depth + 1)):
             self._pass_on(node, reading)
         self.generic_visit(node)

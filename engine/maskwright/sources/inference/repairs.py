@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from maskwright.recording.calls import INDEX_TYPES, Call, Tensor, Value
+from maskwright.recording.calls import INDEX_TYPES, Call, Named, Tensor, Value
 from maskwright.sources.inference import sizes
 from maskwright.sources.inference.failure import Failure
 from maskwright.sources.inference.first_guess import Parameter, Shaper, Signature
@@ -18,7 +18,9 @@ from maskwright.sources.inference.sizes import integers_of, sizes_of, tensors_of
 
 _ROUND_SIZES = (64, 128, 32, 16, 8, 4)
 _LONE_SHAPE = (137, 88)
-_ABOUT_TYPES = re.compile(r"dtype|type|fp\d|bf16|int\d|float|half|long|pointer|bool", re.IGNORECASE)
+_ABOUT_TYPES = re.compile(
+    r"dtype|type|fp\d|bf16|int\d|float|half|long|pointer|bool|byte", re.IGNORECASE
+)
 _ABOUT_RANK = re.compile(
     r"unpack|dimension|\bn?dim|index out of range|rank|\d-?D\b|argument", re.IGNORECASE
 )
@@ -34,6 +36,9 @@ class Repairs:
 
     def stated(self) -> Iterator[Call]:
         """Those that the failure spells out."""
+        chained = [pair for pair in self._failure.unequal if type(pair[0]) is type(pair[1]) is int]
+        if len(chained) > 1 and chained[0][1] == chained[1][0]:  # as in `a == b == c`
+            yield sizes.rescaled(self._call, {right: chained[0][0] for _, right in chained})
         for left, right in self._failure.unequal:
             yield from self._agreements(left, right)
             yield from self._agreements(right, left)
@@ -45,6 +50,8 @@ class Repairs:
             yield from self._at_least(max(map(int, least)))
         if re.search(r"iterable|iteration|has no len|not subscriptable", self._failure.message):
             yield from self._with_tuples()
+        if self._is_about_layout():
+            yield from self._by_columns()
         if re.search(r"None(Type)?\b|TypeError", self._failure.message):
             yield from self._with_optional_tensors()
 
@@ -100,6 +107,9 @@ class Repairs:
                     yield sizes.with_axis(call, name, axis, new)
             if tensor.numel == old and len(tensor.shape) > 1:
                 yield sizes.reshaped(call, name, (new,))
+        for name, items in call.arguments.items():
+            if isinstance(items, tuple) and len(items) == old and 0 < min(old, new) <= new <= 64:
+                yield call.with_arguments(**{name: (items * new)[:new]})
         if old in sizes_of(call):
             yield sizes.rescaled(call, {old: new})
 
@@ -183,7 +193,7 @@ class Repairs:
         stated = self._failure.dtypes
         for dtype in dict.fromkeys((*stated, "bfloat16", "float16", "float32")):
             if "float" in dtype:
-                yield self._call.with_tensors(partial(_with_floats, dtype))
+                yield self._call.with_tensors(partial(with_floats, dtype))
         # Integers take no gradient, which would get past any failure in a backward pass.
         for dtype in dict.fromkeys((*stated, "int64", "int32", "float32", "bool", "int8")):
             for name, tensor in self._suspect_tensors() if self._is_about_types() else ():
@@ -217,11 +227,23 @@ class Repairs:
         elif parameter.required or value is None:
             yield from parameter.usage.choices
             yield from self._failure.texts[:6] if parameter.kind in ("text", "other") else ()
+        if parameter.kind == "dtype":
+            yield from (Named("torch.dtype", name) for name in (*self._failure.dtypes, "float16"))
         if parameter.kind == "integer" and parameter.required:
             yield from (*sizes_of(self._call), 2, 1, 16, 64, 0)
         if parameter.required or value is None:
             yield from (0.0, 1.0) if parameter.kind == "float" else ()
             yield from (None, 4, 0.5, shaper.tensor(parameter)) if parameter.kind != "flag" else ()
+
+    def _is_about_layout(self) -> bool:
+        said = " ".join((self._failure.message, *self._failure.names))
+        asks_stride = any(getattr(x, "__name__", "") == "stride" for x in self._failure.objects)
+        return asks_stride or bool(re.search(r"col(umn)?.?major|transposed", said, re.IGNORECASE))
+
+    def _by_columns(self) -> Iterator[Call]:
+        for name, tensor in self._suspect_tensors():
+            if len(tensor.shape) > 1:
+                yield self._call.with_arguments(**{name: tensor.by_columns()})
 
     def _with_tuples(self) -> Iterator[Call]:
         integers = integers_of(self._call)
@@ -246,7 +268,7 @@ class Repairs:
         yield without_backward(self._call)
 
 
-def _with_floats(dtype: str, tensor: Tensor) -> Tensor:
+def with_floats(dtype: str, tensor: Tensor) -> Tensor:
     return tensor if tensor.holds_indices else replace(tensor, dtype=dtype)
 
 

@@ -1,11 +1,12 @@
 """Other calls to try once one has worked: smaller, with options, and down other branches."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from maskwright.recording.calls import Call, Value
-from maskwright.sources.inference import sizes
+from maskwright.sources.inference import conventions, sizes
 from maskwright.sources.inference.first_guess import Parameter, Shaper, Signature
-from maskwright.sources.inference.repairs import without_backward
+from maskwright.sources.inference.repairs import with_floats, without_backward
 from maskwright.sources.inference.search import Trials
 
 _SMALL_WIDTHS = (6, 14, 10, 12)
@@ -58,6 +59,7 @@ def down_other_branches(signature: Signature, call: Call) -> Iterator[Call]:
         yield without_backward(call)
     yield call.with_tensors(lambda tensor: tensor.resized((2, *tensor.shape)))
     yield call.with_tensors(lambda tensor: tensor.resized(tensor.shape[:-1] or tensor.shape))
+    yield call.with_tensors(partial(with_floats, "bfloat16"))
     for threshold in sorted(signature.reading.thresholds)[:6]:
         for size in sizes.sizes_of(call):
             yield sizes.rescaled(call, {size: sizes.rounded_up(threshold, 16) + (size % 16 or 16)})
@@ -74,3 +76,8 @@ def _other_values(signature: Signature, call: Call, parameter: Parameter) -> Ite
     elif parameter.usage.optional:
         yield None
     yield from (choice for choice in parameter.usage.choices[:6] if choice != value)
+    if conventions.suggests_axes(parameter.name):
+        for axis in (0, 1, -1):
+            yield from [(axis,)] if parameter.kind == "integers" else [axis, (axis,)]
+    if parameter.kind == "text":
+        yield "other"  # for the `else` of a comparison
