@@ -148,3 +148,22 @@ def test_races(tmp_path, text):
 )
 def test_quiet(tmp_path, text):
     assert not checked(tmp_path, "race", quiet(text)).findings
+
+
+GUESSED = """
+    @triton.jit
+    def rows(x, y, width, y_stride, BLOCK: tl.constexpr):
+        row, at = tl.program_id(0), tl.arange(0, BLOCK)
+        part = tl.load(x + row * width + at, at < width)
+        tl.store(y + ROW * y_stride + at, part, (at < width) & (row < 2))  # expect: race
+
+    def run(x, y):
+        count, width = x.shape
+        length, other_dim = y.shape
+        rows[(count,)](x, y, width, y.stride(0), BLOCK=256)
+"""
+
+
+def test_a_guess_with_unlike_tensors_shows_only_races_that_no_sizes_would_cure(tmp_path):
+    checked(tmp_path, "race", quiet(GUESSED).replace("ROW", "row"))
+    checked(tmp_path, "race", GUESSED.replace("ROW", "0"))

@@ -173,3 +173,12 @@ def test_a_varied_few_parametrisations_run_small_ones_first():
         chooser.saw({("k", f"bias {case['bias']}"), ("k", f"ragged {case['n'] % 16 > 0}")})
     assert ran[:2] == [{"n": 64, "bias": False}, {"n": 100, "bias": True}]
     assert len(ran) == 4
+
+
+def test_a_function_that_its_package_exports_under_another_name_is_followed(tmp_path):
+    project = Project(tmp_path)
+    project.write("pack/__init__.py", "from .ops import scale as stretch", imports=False)
+    path = project.write("pack/ops.py", SCALE)
+    project.write("test_api.py", "import pack\ndef test_it():\n    pack.stretch(torch.ones(3))")
+    found = candidates(str(path), str(project.root), {"scale_kernel"})
+    assert [each.name for each in found] == ["test_it"]

@@ -32,7 +32,28 @@ def check(advice: Advice) -> None:
         if prod(checked.launch.grid) > 1 and not checked.faulty:
             key = f"{CODE}:{checked.key}:{checked.source == 'inferred'}"
             for race in advice.remembered(key, partial(_races, advice, checked)) or ():
-                advice.add(_finding(advice, checked, race))
+                if not _may_be_the_guess(advice, checked, race):
+                    advice.add(_finding(advice, checked, race))
+
+
+def _may_be_the_guess(advice: Advice, checked: Checked, race: Overlap) -> bool:
+    """Tensors whose sizes were guessed apart overlap where real ones would not."""
+    if checked.source != "inferred" or _ignores_programs(checked.launch, race):
+        return False
+    from maskwright.sources.replay import Replayer  # imports torch
+
+    call = Replayer.of(advice.run).call_behind(checked)
+    shapes = [tensor.shape for tensor in call.tensors()] if call else []
+    whole = max(shapes, key=len, default=())
+    return any(s not in (whole[: len(s)], whole[len(whole) - len(s) :]) for s in shapes)
+
+
+def _ignores_programs(launch: Launch, race: Overlap) -> bool:
+    """Whether a store's address lacks the very program ids that tell the two programs apart."""
+    store = kernel_of(launch.ir).accesses[race.store.access]
+    used = {node.attr for node in reachable([store.pointer]) if node.op == "program_id"}
+    one, other = (program_at(touch.program, launch.grid) for touch in (race.store, race.other))
+    return all(one[axis] == other[axis] for axis in used)
 
 
 def _races(advice: Advice, checked: Checked) -> list[Overlap]:

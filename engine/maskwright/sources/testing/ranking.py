@@ -144,7 +144,8 @@ class _Module:
                 if used in words and not reach[used] <= reach.get(name, set()):
                     reach.setdefault(name, set()).update(reach[used])
                     pending.append(name)
-        return {name: kernels for name, kernels in reach.items() if name in self.definitions}
+        own = {*self.definitions, *self._aliases}
+        return {name: kernels for name, kernels in reach.items() if name in own}
 
     def borrowed(self, exporters: dict["_Module", dict[str, set[str]]]) -> dict[str, set[str]]:
         """The names here that stand for the exporters' definitions."""
@@ -165,6 +166,11 @@ class _Module:
                     yield match[1] or name
         if f".{name}" in self.text and self.words & set(parts[-4:]):
             yield name
+
+    @cached_property
+    def _aliases(self) -> list[str]:
+        """A package may export a function under another name."""
+        return [name for _, names in self._imports for name in re.findall(r" as +(\w+)", names)]
 
     @cached_property
     def _imports(self) -> list[tuple[str, str]]:
