@@ -74,3 +74,11 @@ def test_a_projects_own_module_wins_over_a_preloaded_one(site):
     preload.evict_shadowed(packages, Job(str(own.parent / "k.py"), str(own.parent)))
     assert "lib_utils" not in sys.modules
     assert "lib_other" in sys.modules
+
+
+def test_a_site_packages_folder_on_the_python_path_counts_as_installed(tmp_path, monkeypatch):
+    write(tmp_path, "store/site-packages/stored_library.py", "")
+    monkeypatch.syspath_prepend(tmp_path / "store/site-packages")
+    monkeypatch.setattr(preload, "_installation_folders", preload._installation_folders.__wrapped__)
+    importlib.import_module("stored_library")
+    assert preload.worth_keeping(["stored_library"], set()) == ["stored_library"]

@@ -124,4 +124,6 @@ def _installation_folders() -> tuple[str, ...]:
     standard = (sysconfig.get_path(name) for name in ("stdlib", "platstdlib"))
     ours = os.path.dirname(os.path.dirname(__file__))  # which may be in a checkout
     folders = {ours, *standard, *site.getsitepackages(), site.getusersitepackages()}
+    # Module systems such as Spack's and Nix's put each package on PYTHONPATH.
+    folders |= {entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))}
     return tuple(os.path.join(f, "") for f in folders | set(map(os.path.realpath, folders)))
