@@ -332,3 +332,11 @@ def test_getting_as_far_as_a_helper_above_the_kernel_is_progress(tmp_path):
         """,
     )
     assert report.kernels[0].calls[0] == "rows(x=f16[137, 128])"
+
+
+def test_a_neighbours_own_kernel_of_the_same_name_is_not_called(tmp_path):
+    project = Project(tmp_path)
+    project.write("pack/__init__.py", imports=False)
+    project.write("pack/kernels.py", FLAT)
+    project.write("pack/copied.py", "# as in kernels.py\n", SCALE)
+    assert "no function here" in project.check("pack/kernels.py").kernels[0].reason

@@ -23,10 +23,13 @@ def outer_wrappers(run: Run, entries: Mapping[str, frozenset[str]]) -> Iterator[
     for path in _neighbours(run) if entries else ():
         if not _mentions(path, module.stem, uses) or not (outline := run.files.outline(path)):
             continue
+        borrowed = set(entries) - {getattr(node, "name", "") for node in outline.tree.body}
+        if not borrowed:  # it has kernels or wrappers of its own by those names
+            continue
         farther += Path(path).parent != module.parent
         if farther > _MOST_FARTHER_FILES:
             return
-        for wrapper in wrappers_of(outline, set(entries)):
+        for wrapper in wrappers_of(outline, borrowed):
             kernels = frozenset().union(*(entries[name] for name in wrapper.kernels))
             yield replace(wrapper, kernels=kernels)
 
