@@ -340,3 +340,19 @@ def test_a_neighbours_own_kernel_of_the_same_name_is_not_called(tmp_path):
     project.write("pack/kernels.py", FLAT)
     project.write("pack/copied.py", "# as in kernels.py\n", SCALE)
     assert "no function here" in project.check("pack/kernels.py").kernels[0].reason
+
+
+def test_a_kernel_that_its_package_passes_on_is_followed_to_its_launcher(tmp_path):
+    project = Project(tmp_path)
+    project.write("pack/__init__.py", imports=False)
+    project.write("pack/device/__init__.py", "from .first import scale_kernel", imports=False)
+    project.write("pack/device/first.py", FLAT)
+    project.write("pack/host.py", f"from .device import scale_kernel\ndef run(x):\n    {LAUNCH}\n")
+    assert sources(project.check("pack/device/first.py")) == {"scale_kernel": "inferred"}
+
+
+def test_a_kernel_that_needs_an_optional_import_is_unchecked_and_no_compile_error(tmp_path):
+    optional = "try:\n    import not_installed as extra\nexcept ImportError:\n    pass\n"
+    report = check_text(tmp_path, optional, SCALE.replace("factor * ", "extra.ONE * "))
+    assert findings(report) == []
+    assert "extra is not defined" in report.kernels[0].reason

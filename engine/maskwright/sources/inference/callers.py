@@ -19,9 +19,10 @@ def outer_wrappers(run: Run, entries: Mapping[str, frozenset[str]]) -> Iterator[
     module = Path(run.job.path)
     names = "|".join(map(re.escape, entries))
     uses = re.compile(rf"\b({names})(\[|\(|\.apply\b)")
+    homes = module.stem, module.parent.name  # a package may pass its modules' names on
     farther = 0
     for path in _neighbours(run) if entries else ():
-        if not _mentions(path, module.stem, uses) or not (outline := run.files.outline(path)):
+        if not _mentions(path, homes, uses) or not (outline := run.files.outline(path)):
             continue
         borrowed = set(entries) - {getattr(node, "name", "") for node in outline.tree.body}
         if not borrowed:  # it has kernels or wrappers of its own by those names
@@ -51,9 +52,9 @@ def _neighbours(run: Run) -> Iterator[str]:
         yield from sorted(rest, key=lambda path: -len(os.path.commonpath([path, folder])))
 
 
-def _mentions(path: str, module: str, uses: re.Pattern[str]) -> bool:
+def _mentions(path: str, homes: tuple[str, ...], uses: re.Pattern[str]) -> bool:
     try:
         text = "" if is_test_file(path) else Path(path).read_text(errors="replace")
     except OSError:
         return False
-    return module in text and bool(uses.search(text))
+    return any(home in text for home in homes) and bool(uses.search(text))

@@ -27,6 +27,7 @@ _HOPELESS = re.compile(
     r"|module '[\w.]+' has no attribute|unsupported AST|SyntaxError|Unfit:|Interrupted:"
 )
 _MISTAKES = re.compile(r"rank mismatch|[Cc]annot (broadcast|make_shape_compatible)|cannot be block")
+_UNDEFINED = re.compile(r"(\w+) is not defined")
 _UNKNOWN = object()
 
 
@@ -72,7 +73,8 @@ def failure_of(attempt: Attempt, files: Files) -> Failure | None:
         names = re.findall(r"[A-Za-z_]\w*", text.line(refusal.place.line)) if text else []
         guards = list(_guards_of_undefined(refusal, files))
         position = attempt.kernels.index(kernel), *refusal.lines
-        return Failure(refusal.message, position, guards + names, is_conditional=bool(guards))
+        is_conditional = bool(guards) or _misses_optional_import(refusal, files)
+        return Failure(refusal.message, position, guards + names, is_conditional=is_conditional)
     if attempt.error is None:
         return None
     failure = Failure(f"{type(attempt.error).__name__}: {attempt.error}")
@@ -100,7 +102,7 @@ def failure_of(attempt: Attempt, files: Files) -> Failure | None:
 
 def _guards_of_undefined(refusal: CompileFailure, files: Files) -> Iterator[str]:
     """The names in the tests of those branches that would have defined a missing name."""
-    missing = re.search(r"(\w+) is not defined", refusal.message)
+    missing = _UNDEFINED.search(refusal.message)
     outline, line = files.outline(refusal.place.path), refusal.place.line
     if not (outline and missing):
         return
@@ -113,6 +115,16 @@ def _guards_of_undefined(refusal: CompileFailure, files: Files) -> Iterator[str]
                 for name in _names(node)
             ):
                 yield from (name.id for name in _names(node.test))
+
+
+def _misses_optional_import(refusal: CompileFailure, files: Files) -> bool:
+    """Such a kernel is only meant for set-ups that have the module."""
+    missing, outline = _UNDEFINED.search(refusal.message), files.outline(refusal.place.path)
+    if not (outline and missing):
+        return False
+    optional = (node for node in outline.tree.body if isinstance(node, ast.Try | ast.If))
+    aliases = (each for node in optional for each in ast.walk(node) if isinstance(each, ast.alias))
+    return any((alias.asname or alias.name) == missing[1] for alias in aliases)
 
 
 def _names(node: ast.AST) -> Iterator[ast.Name]:
