@@ -57,3 +57,9 @@ def test_a_benchmark_past_its_time_is_a_warning_and_other_kernels_are_still_chec
     assert report.incomplete
     assert sources(report)["scale_kernel"] == "script"
     assert set(sources(report).values()) == {"script", "inferred"}
+
+
+def test_a_file_that_hangs_above_its_kernels_gives_each_the_reason(tmp_path):
+    report = check_text(tmp_path, "while True:\n    pass\n", SCALE, timeout_s=1)
+    assert [(each.code, each.severity) for each in report.findings] == [("timeout", "error")]
+    assert report.kernels[0].reason == "the code was still running after 1 s, and was stopped"

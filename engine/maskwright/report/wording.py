@@ -10,6 +10,11 @@ TIMED_OUT = (
 )
 
 
+def reason_from(message: str) -> str:
+    """Why a kernel was not checked, from the finding that stands where the check stopped."""
+    return message.partition("\n")[0].replace(" here", "", 1)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -6,7 +6,8 @@ import traceback
 
 from maskwright import capture
 from maskwright.pipeline.run import Run
-from maskwright.report.wording import TIMED_OUT
+from maskwright.report.model import Severity
+from maskwright.report.wording import TIMED_OUT, reason_from
 from maskwright.source.outline import Outline
 from maskwright.sources.replay import Replayer, brief
 
@@ -49,25 +50,29 @@ def _report(replayer: Replayer, error: BaseException) -> None:
     run = replayer.run
     trouble = capture.describe_error(error, run.job.path)
     run.report(trouble.code, "error", trouble.message, trouble.place, trouble.column)
-    run.incomplete = True
-    for kernel in run.unchecked():
-        run.explain(kernel, f"running the file stopped at {brief(error)}")
+    _leave_incomplete(run, f"running the file stopped at {brief(error)}")
 
 
 def _report_timeout(run: Run, error: BaseException, idle_s: float) -> None:
     """A benchmark that is still at work is no mistake, though the check stays incomplete."""
     limit_s = run.job.settings.timeout_s
-    trouble = capture.describe_error(error, run.job.path)
+    severity: Severity = "error"
+    message = TIMED_OUT.format(f"{limit_s:g}")
     if idle_s < limit_s / 2:
+        severity = "warning"
         message = (
             f"the script was still launching kernels after {limit_s:g} s, and was stopped here\n"
             "an example comment checks a kernel without running the script; "
             "or raise `timeout_s` in [tool.maskwright]"
         )
-        run.report("timeout", "warning", message, trouble.place)
-    else:
-        run.report("timeout", "error", TIMED_OUT.format(f"{limit_s:g}"), trouble.place)
+    run.report("timeout", severity, message, capture.describe_error(error, run.job.path).place)
+    _leave_incomplete(run, reason_from(message))
+
+
+def _leave_incomplete(run: Run, reason: str) -> None:
     run.incomplete = True
+    for kernel in run.unchecked():
+        run.explain(kernel, reason)
 
 
 def _calls_itself(outline: Outline) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from maskwright.job import Job
 from maskwright.report.model import Finding, Kernel, Related, Report, Span
-from maskwright.report.wording import TIMED_OUT
+from maskwright.report.wording import TIMED_OUT, reason_from
 from maskwright.source.opening import open_file
 from maskwright.source.text import SourceText
 from maskwright.worker.wire import Stop
@@ -42,7 +42,7 @@ def stopped_report(last: Report, stop: Stop, job: Job) -> Report:
     if not here and code in ("timeout", "memory-limit", "crash"):
         doing = f" ({last.activity})" if last.activity else ""
         message = message.replace(" here", doing, 1)
-    last = _with_kernels(last, reason=message.partition("\n")[0].replace(" here", "", 1))
+    last = _with_kernels(last, reason_from(message))
     span = _line_span(job.path, here or 1) if here or not last.kernels else last.kernels[0].span
     finding = Finding(span, code, "error", message, related)
     findings = (*last.findings, finding)
