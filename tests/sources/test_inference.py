@@ -189,8 +189,6 @@ def test_a_name_that_only_some_options_define_is_no_compile_error(tmp_path):
     report = check_text(
         tmp_path,
         """
-        import torch, triton, triton.language as tl
-
         @triton.jit
         def power_kernel(x, n, order: tl.constexpr):
             at = tl.program_id(0) * 64 + tl.arange(0, 64)

@@ -20,9 +20,7 @@ def with_hooks(source: bytes, path: str) -> bytes | ast.Module:
     tree = ast.parse(source, path)
     for node in ast.walk(tree):
         match node:
-            case ast.For(ast.Name(counter), ast.Call(ast.Name("range"))) if not _reads(
-                node, counter
-            ):
+            case ast.For(ast.Name(name), ast.Call(ast.Name("range"))) if not _reads(node, name):
                 hook = ast.copy_location(ast.Name(HOOK, ast.Load()), node.iter)
                 node.iter = ast.copy_location(ast.Call(hook, [node.iter], []), node.iter)
     return tree

@@ -16,6 +16,7 @@ from maskwright.adapter import launch_spy
 from maskwright.launch import CompileFailure
 from maskwright.recording.watch import is_users
 from maskwright.source.files import Files
+from maskwright.source.outline import Outline
 from maskwright.sources.inference.sizes import tensors_of
 from maskwright.sources.replay import Attempt
 
@@ -69,12 +70,7 @@ class Failure:
 def failure_of(attempt: Attempt, files: Files) -> Failure | None:
     if attempt.refused:
         kernel, refusal = attempt.refused[0]
-        text = files.text(refusal.place.path)
-        names = re.findall(r"[A-Za-z_]\w*", text.line(refusal.place.line)) if text else []
-        guards = list(_guards_of_undefined(refusal, files))
-        position = attempt.kernels.index(kernel), *refusal.lines
-        is_conditional = bool(guards) or _misses_optional_import(refusal, files)
-        return Failure(refusal.message, position, guards + names, is_conditional=is_conditional)
+        return _refused(attempt.kernels.index(kernel), refusal, files)
     if attempt.error is None:
         return None
     failure = Failure(f"{type(attempt.error).__name__}: {attempt.error}")
@@ -100,31 +96,34 @@ def failure_of(attempt: Attempt, files: Files) -> Failure | None:
     return failure
 
 
-def _guards_of_undefined(refusal: CompileFailure, files: Files) -> Iterator[str]:
-    """The names in the tests of those branches that would have defined a missing name."""
-    missing = _UNDEFINED.search(refusal.message)
-    outline, line = files.outline(refusal.place.path), refusal.place.line
-    if not (outline and missing):
-        return
-    for function in outline.functions:
-        if not function.node.lineno <= line <= (function.node.end_lineno or 0):
-            continue
-        for node in ast.walk(function.node):
-            if isinstance(node, ast.If) and any(
-                name.id == missing[1] and isinstance(name.ctx, ast.Store) and name.lineno < line
-                for name in _names(node)
-            ):
-                yield from (name.id for name in _names(node.test))
+def _refused(kernel_at: int, refusal: CompileFailure, files: Files) -> Failure:
+    path, line = refusal.place.path, refusal.place.line
+    text = files.text(path)
+    names = re.findall(r"[A-Za-z_]\w*", text.line(line)) if text else []
+    failure = Failure(refusal.message, (kernel_at, *refusal.lines), names)
+    if (missing := _UNDEFINED.search(refusal.message)) and (outline := files.outline(path)):
+        guards = list(_guards_of(missing[1], outline, line))
+        failure.names = guards + names
+        failure.is_conditional = bool(guards) or _is_optional_import(missing[1], outline)
+    return failure
 
 
-def _misses_optional_import(refusal: CompileFailure, files: Files) -> bool:
-    """Such a kernel is only meant for set-ups that have the module."""
-    missing, outline = _UNDEFINED.search(refusal.message), files.outline(refusal.place.path)
-    if not (outline and missing):
-        return False
+def _guards_of(missing: str, outline: Outline, line: int) -> Iterator[str]:
+    """The names in the tests of those branches that would have defined a name above a line."""
+    function = outline.function_at(line)
+    for node in ast.walk(function.node) if function else ():
+        if isinstance(node, ast.If) and any(
+            name.id == missing and isinstance(name.ctx, ast.Store) and name.lineno < line
+            for name in _names(node)
+        ):
+            yield from (name.id for name in _names(node.test))
+
+
+def _is_optional_import(name: str, outline: Outline) -> bool:
+    """A kernel that uses one is only meant for set-ups that have the module."""
     optional = (node for node in outline.tree.body if isinstance(node, ast.Try | ast.If))
     aliases = (each for node in optional for each in ast.walk(node) if isinstance(each, ast.alias))
-    return any((alias.asname or alias.name) == missing[1] for alias in aliases)
+    return any((alias.asname or alias.name) == name for alias in aliases)
 
 
 def _names(node: ast.AST) -> Iterator[ast.Name]:

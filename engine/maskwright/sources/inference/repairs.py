@@ -108,7 +108,7 @@ class Repairs:
             if tensor.numel == old and len(tensor.shape) > 1:
                 yield sizes.reshaped(call, name, (new,))
         for name, items in call.arguments.items():
-            if isinstance(items, tuple) and len(items) == old and 0 < min(old, new) <= new <= 64:
+            if isinstance(items, tuple) and len(items) == old > 0 and 0 < new <= 64:
                 yield call.with_arguments(**{name: (items * new)[:new]})
         if old in sizes_of(call):
             yield sizes.rescaled(call, {old: new})
