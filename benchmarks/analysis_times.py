@@ -5,9 +5,8 @@ import statistics
 from pathlib import Path
 from typing import NamedTuple
 
-from maskwright.job import Job
-from maskwright.report.model import Report
-from maskwright.settings import Settings
+from maskwright.model.job import Job, Settings
+from maskwright.model.report import Report
 from maskwright.worker.client import Worker
 
 _PAUSE_S = 0.4  # between checks, as between saves

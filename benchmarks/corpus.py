@@ -13,8 +13,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from maskwright.job import Job
-from maskwright.report.model import Report
+from maskwright.model.job import Job
+from maskwright.model.report import Report
 from maskwright.worker.client import Worker
 
 QUICK_S = 2.0

@@ -24,12 +24,12 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from maskwright.job import Job
-from maskwright.project import find_project
-from maskwright.report.model import Report, Site, Span
-from maskwright.source.outline import Outline
-from maskwright.source.text import SourceText
+from maskwright.driver.opening import find_project
+from maskwright.model.job import Job
+from maskwright.model.report import Report, Site, Span
 from maskwright.worker.client import Worker
+from maskwright.workspace.outline import Outline
+from maskwright.workspace.text import SourceText
 
 _BOUNDS = ("out-of-bounds", "offset-overflow")
 

@@ -18,14 +18,13 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from maskwright.job import Job
-from maskwright.memo import Memo
-from maskwright.pipeline.check import check_file, warm_up
-from maskwright.report.edits import automatic_fixes, compatible, edits_of, patched
-from maskwright.report.model import Report, Site
-from maskwright.settings import Settings
-from maskwright.source.outline import Outline
-from maskwright.source.text import SourceText
+from maskwright.driver.stages import check_file, warm_up
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job, Settings
+from maskwright.model.report import Report, Site
+from maskwright.workspace.edits import automatic_fixes, compatible, edits_of, patched
+from maskwright.workspace.outline import Outline
+from maskwright.workspace.text import SourceText
 
 GUARDS = ("mask", "other", "boundary_check", "padding_option")
 PATIENCE_S = 120
@@ -42,7 +41,7 @@ def check(path: Path, text: str) -> Report | None:
         job = Job(str(path), str(path.parent), Settings(infer=False, test_budget_s=0), advice=False)
         try:
             with open(writer, "wb") as pipe:
-                pickle.dump(check_file(job, Memo(), lambda report: None), pipe)
+                pickle.dump(check_file(job, Cache(), lambda report: None), pipe)
         except Exception as error:
             os.write(2, f"{path.name}: {error!r}\n".encode())
         os._exit(0)

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import save_samples
-from benchmarks.lsp_client import DIAGNOSTICS, Client, survivors
-from maskwright.project import find_project
-from maskwright.source.outline import Outline
-from maskwright.source.text import SourceText
+from maskwright.driver.opening import find_project
+from maskwright.workspace.outline import Outline
+from maskwright.workspace.text import SourceText
+from tests.support.lsp_client import DIAGNOSTICS, Client, survivors
 
 _PAUSE_S = 0.5  # between saves, as a person would leave at the least
 _SETTLE_S = 15.0  # for the worker to take up the libraries that the first check imported

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.analysis_times import job_for
-from maskwright import analysis, capture
-from maskwright.launch import CompileFailure, KernelId, Launch, Place
-from maskwright.memo import Memo
+from maskwright import analysis
+from maskwright.model.cache import Cache
+from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
+from maskwright.runtime.capture.session import capturing
 
 _SCRIPT = """\
 import torch
@@ -71,7 +72,7 @@ def cost_of(script: Path) -> Cost:
         costs.append(Cost(seconds, tracemalloc.get_traced_memory()[1] / 1e6, shown))
         tracemalloc.stop()
 
-    with capture.capturing(_Listener(measure), job, Memo()) as session:
+    with capturing(_Listener(measure), job, Cache()) as session:
         session.load(job.path, as_main=True)
     return costs[-1]
 

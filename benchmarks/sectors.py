@@ -37,14 +37,13 @@ def measured(path: Path) -> Sectors:
 
 
 def predicted(target: str) -> Sectors:
-    from maskwright.job import Job
-    from maskwright.memo import Memo
-    from maskwright.pipeline.check import check_file, warm_up
-    from maskwright.settings import Settings
+    from maskwright.driver.stages import check_file, warm_up
+    from maskwright.model.cache import Cache
+    from maskwright.model.job import Job, Settings
 
     warm_up()
     job = Job(str(KERNELS), str(KERNELS.parent), Settings(target=target, analysis_budget_s=20))
-    report = check_file(job, Memo(), lambda early: None)
+    report = check_file(job, Cache(), lambda early: None)
     sites, sectors = {site.span: site for site in report.sites}, Sectors()
     for note in report.notes:
         if count := re.search(r"([\d,]+) sectors", note.text):

@@ -2,10 +2,12 @@
 
 import ast
 import re
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 ENGINE = ROOT / "engine" / "maskwright"
+PRIVATE = (("runtime", "compat"), ("runtime", "tensors"))
 
 
 def private_uses(path):
@@ -23,11 +25,16 @@ def private_uses(path):
                 yield f"{path.relative_to(ROOT)}:{node.lineno}: {name}"
 
 
-def test_private_names_of_the_libraries_stand_only_in_the_adapter():
+def test_private_names_of_the_libraries_stand_only_in_compat_and_tensors():
     uses = {path: list(private_uses(path)) for path in ENGINE.rglob("*.py")}
-    inside = {path for path in uses if ENGINE / "adapter" in path.parents}
+    inside = {path for path in uses if path.relative_to(ENGINE).parts[:2] in PRIVATE}
     assert any(uses[path] for path in inside)
     assert [use for path in uses.keys() - inside for use in uses[path]] == []
+
+
+def test_no_two_modules_share_a_name():
+    names = Counter(p.name for top in ("engine", "lsp") for p in (ROOT / top).rglob("[!_]*.py"))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_the_map_names_every_package():
@@ -39,7 +46,7 @@ def test_the_map_names_every_package():
 def test_links_between_pages_lead_somewhere():
     broken = [
         f"{page.relative_to(ROOT)}: {target}"
-        for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md"))
+        for page in (*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md"))
         for target in re.findall(r"\]\((?!\w+:)([\w./-]+\.\w+)[)#]", page.read_text())
         if not (page.parent / target).exists()
     ]

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from maskwright.report.model import Report, Span
-from maskwright.source.text import SourceText
+from maskwright.model.report import Report, Span
+from maskwright.workspace.text import SourceText
 from maskwright_lsp.line_map import LineMap
 
 State = Literal["idle", "checking", "cancelled", "untrusted", "excluded"]

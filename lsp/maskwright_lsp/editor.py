@@ -8,8 +8,8 @@ from typing import Any
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from maskwright.report.model import Span
-from maskwright.source.text import SourceText
+from maskwright.model.report import Span
+from maskwright.workspace.text import SourceText
 from maskwright_lsp import positions
 from maskwright_lsp.documents import Documents
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from maskwright.report.model import Span
-from maskwright.source.text import SourceText
+from maskwright.model.report import Span
+from maskwright.workspace.text import SourceText
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
@@ -16,7 +16,7 @@ class LineMap:
         self._moved = None if old.digest == new.digest else _unedited_lines(old, new)
 
     def follow(self, span: Span) -> Span | None:
-        """None where a line of the span was edited, or one was put between them."""
+        """The span in the new text; None if a line of it was edited, or one was put inside."""
         if self._moved is None:
             return span
         if span.line not in self._moved:

@@ -2,8 +2,8 @@
 
 from lsprotocol import types
 
-from maskwright.report.model import Span
-from maskwright.source.text import SourceText
+from maskwright.model.report import Span
+from maskwright.workspace.text import SourceText
 
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 

@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from maskwright.job import Job
-from maskwright.project import Project, find_project
-from maskwright.report.model import Kernel, Report
-from maskwright.source.opening import open_file
-from maskwright.source.outline import Outline
-from maskwright.source.text import SourceText
+from maskwright.driver.opening import find_project, mistakes_of, open_file
+from maskwright.model.job import Job
+from maskwright.model.report import KernelSummary, Report
 from maskwright.worker.client import Worker
+from maskwright.workspace.outline import Outline
+from maskwright.workspace.project import Project
+from maskwright.workspace.text import SourceText
 from maskwright_lsp.documents import Document, Documents, State, read_text
 from maskwright_lsp.editor import log
 from maskwright_lsp.trust import Trust
@@ -133,13 +133,13 @@ class Scheduler:
         document = check.document
         if self._checks.get(document) is not check:
             return
-        document.activity = report.activity
+        document.activity = str(report.activity or "")
         answered = report.stage != "launching"
         if answered:
             check.has_verdicts.set()
         if answered or _is_worth_showing(report, document):
             if report.kernels:
-                report = replace(report, findings=report.findings + check.project.mistakes)
+                report = replace(report, findings=report.findings + mistakes_of(check.project))
             known = [*document.result.texts.values()] if document.result else []
             known += [check.source] if check.source else []
             document.result = self._documents.result_of(report, known)
@@ -153,15 +153,15 @@ class Scheduler:
 
 
 def _pending(outline: Outline) -> Report:
-    """Names the kernels, so that each can say what is going on before any result has come."""
-    kernels = (Kernel(f.span, f.name) for f in outline.functions if f not in outline.helpers)
+    """A report that only names the kernels, so that each can show progress at once."""
+    kernels = (KernelSummary(f.span, f.name) for f in outline.functions if f not in outline.helpers)
     source = outline.source
     digests = {source.path: source.digest}
     return Report(source.path, "launching", kernels=tuple(kernels), digests=digests)
 
 
 def _is_worth_showing(early: Report, document: Document) -> bool:
-    """An early report that knows less than the last check did would only make things flicker."""
+    """Whether an early report knows as much as the last check, so that nothing flickers."""
     if early.findings or document.result is None:
         return True
     before = document.result.report

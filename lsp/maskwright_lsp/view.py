@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from maskwright.report.merged import SEVERITIES, combined_site, identity_of
-from maskwright.report.model import Finding, Kernel, Note, Site, Span
+from maskwright.display.merged import SEVERITIES, combined_site, identity_of
+from maskwright.model.report import Finding, KernelSummary, Note, Site, Span
 from maskwright_lsp.documents import Document, Documents, Result
 
 T = TypeVar("T")
@@ -19,7 +19,7 @@ class Placed(Generic[T]):
 
 
 def findings(documents: Documents, document: Document) -> list[Placed[Finding]]:
-    """A finding in another file, such as a helper's, stands on the line that leads there."""
+    """The findings to show. One in another file stands on the line that leads there."""
     placed = []
     for result in documents.results_for(document):
         for finding in result.report.findings:
@@ -51,7 +51,7 @@ def sites(documents: Documents, document: Document) -> list[Placed[Site]]:
     ]
 
 
-def kernels(document: Document) -> Iterator[Placed[Kernel]]:
+def kernels(document: Document) -> Iterator[Placed[KernelSummary]]:
     if result := document.result:
         for kernel in result.report.kernels:
             if now := result.follow(kernel.span, document.source):

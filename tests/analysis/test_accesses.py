@@ -207,5 +207,5 @@ def test_gluon_kernels(tmp_path):
         kernel[(1,)](x, TensorDescriptor.from_tensor(x, [16, 32], layout), 10)
         """,
     )
-    assert "ttg.local_load" in report.sites[-2].reason
+    assert "ttg.local_load" in str(report.sites[-2].reason)
     assert len(report.sites) == 5

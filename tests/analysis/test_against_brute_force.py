@@ -5,16 +5,18 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
-import pytest
+from hypothesis import given, note, settings
 
-from maskwright.analysis import analyse, api, stepping, survey, tables
+from maskwright.analysis import analyse
+from maskwright.analysis.concrete import counting, stepping, tables
 from maskwright.ir.locations import positions
-from maskwright.launch import Unavailable, View
+from maskwright.model.launch import Unavailable, View
+from maskwright.model.reasons import Why
 from support import brute_force
 from support.engine import HEADER, each_launch, write_script
-from support.random_kernels import OWN_CELLS, random_case
+from support.random_kernels import OWN_CELLS, cases
 
-SEEDS = range(*map(int, os.environ.get("MASKWRIGHT_SEEDS", "0:60").split(":")))
+EXAMPLES = int(os.environ.get("MASKWRIGHT_EXAMPLES", 60))
 
 
 def true_counts(case):
@@ -31,71 +33,72 @@ def without_contents(launch):
     def hidden(argument):
         if not isinstance(argument, View):
             return argument
-        buffer = replace(argument.buffer, fetched=Unavailable("are hidden"))
+        buffer = replace(argument.buffer, fetched=Unavailable(Why.RELEASED()))
         return replace(argument, buffer=buffer)
 
     return replace(launch, arguments=tuple(map(hidden, launch.arguments)))
 
 
-@pytest.fixture(scope="module")
-def cases(tmp_path_factory):
-    """For each seed, the launch with its contents kept, and the true counts by line."""
-    found = {}
-    for seed in SEEDS:
-        case = random_case(seed)
-
-        def keep(launch, seed=seed, case=case):
-            for view in launch.views:
-                view.buffer.contents()
-                view.buffer.freeze()
-            found[seed] = launch, true_counts(case)
-
-        each_launch(write_script(tmp_path_factory.mktemp("k"), case.source + case.driver()), keep)
-    assert len(found) == len(SEEDS)
-    return found
-
-
-def compare(cases, prepare=lambda launch: launch, budget_s=60):
+def compare(folder, prepare=lambda launch: launch, budget_s=60):
     """Check all that the engine claims, and return how often it gave each verdict."""
     verdicts = Counter()
-    for seed, (launch, truth) in cases.items():
-        by_line = defaultdict(list)
+
+    @settings(max_examples=EXAMPLES)
+    @given(cases())
+    def holds(case):
+        note(case.source + case.driver())
+        [launch], truth, by_line = launches_of(folder, case), true_counts(case), defaultdict(list)
         for access in analyse(prepare(launch), budget_s).accesses:
             by_line[positions(launch.ir)[access.label].line].append(access)
-        assert truth.keys() <= by_line.keys(), f"seed {seed}"
+        assert truth.keys() <= by_line.keys()
         for line, accesses in by_line.items():
-            real, where = truth[line], f"seed {seed}, line {line}"
-            faults = [access.fault for access in accesses if access.fault]
+            real, faults = truth[line], [access.fault for access in accesses if access.fault]
             decided = all(access.verdict != "unknown" for access in accesses)
-            assert not any(access.reason.startswith(api.FAILED) for access in accesses), where
-            assert sum(fault.lanes for fault in faults) <= real.outside, where
+            assert not any(a.reason and a.reason.why is Why.ANALYSIS_FAILED for a in accesses), line
+            assert sum(fault.lanes for fault in faults) <= real.outside, line
             if decided and all(fault.lanes_exact for fault in faults):
-                assert sum(fault.lanes for fault in faults) == real.outside, where
+                assert sum(fault.lanes for fault in faults) == real.outside, line
             if all(access.exact for access in accesses):
-                assert sum(access.lanes for access in accesses) == real.lanes, where
-                assert sum(access.active_lanes for access in accesses) == real.active, where
+                assert sum(access.lanes for access in accesses) == real.lanes, line
+                assert sum(access.active_lanes for access in accesses) == real.active, line
             verdicts.update(access.verdict for access in accesses)
+
+    holds()
     return verdicts
 
 
-def test_verdicts_and_counts_are_right_and_nearly_all_decided(cases):
-    verdicts = compare(cases)
+def launches_of(folder, case):
+    """With their contents kept."""
+    found = []
+
+    def keep(launch):
+        for view in launch.views:
+            view.buffer.contents()
+            view.buffer.freeze()
+        found.append(launch)
+
+    each_launch(write_script(folder, case.source + case.driver()), keep)
+    return found
+
+
+def test_verdicts_and_counts_are_right_and_nearly_all_decided(tmp_path):
+    verdicts = compare(tmp_path)
     assert verdicts["unknown"] < verdicts.total() / 20
     assert min(verdicts["safe"], verdicts["out-of-bounds"]) > verdicts.total() / 8
 
 
-def test_nothing_wrong_is_claimed_when_tables_do_not_fit(cases, monkeypatch):
-    for module in (tables, survey, stepping):
+def test_nothing_wrong_is_claimed_when_tables_do_not_fit(tmp_path, monkeypatch):
+    for module in (tables, counting, stepping):
         monkeypatch.setattr(module, "LARGEST", 64)
-    verdicts = compare(cases)
+    verdicts = compare(tmp_path)
     assert verdicts["unknown"] < verdicts.total() / 10
 
 
-def test_nothing_wrong_is_claimed_without_the_tensors_contents(cases):
-    verdicts = compare(cases, without_contents, budget_s=1)
+def test_nothing_wrong_is_claimed_without_the_tensors_contents(tmp_path):
+    verdicts = compare(tmp_path, without_contents, budget_s=1)
     assert verdicts["unknown"] and verdicts["safe"]
 
 
-def test_nothing_wrong_is_claimed_with_no_time(cases):
-    verdicts = compare(cases, budget_s=0)
+def test_nothing_wrong_is_claimed_with_no_time(tmp_path):
+    verdicts = compare(tmp_path, budget_s=0)
     assert verdicts["unknown"] and verdicts["safe"]

@@ -18,7 +18,7 @@ def test_an_op_with_no_rule_affects_only_what_depends_on_it(tmp_path):
         kernel[(1,)](torch.empty(8))
         """,
     )
-    assert "inline_asm" in report.sites[0].reason
+    assert "inline_asm" in str(report.sites[0].reason)
 
 
 def test_masks_and_clamps_prove_unknown_indices(tmp_path):
@@ -137,4 +137,4 @@ def test_a_loop_that_never_ends_is_given_up(tmp_path):
         """,
         analysis_budget_s=0.3,
     )
-    assert "budget" in report.sites[1].reason and not report.sites[0].exact
+    assert "budget" in str(report.sites[1].reason) and not report.sites[0].exact

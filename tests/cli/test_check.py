@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from benchmarks.lsp_client import descendants, survivors
 from support.front import BUGGY, CORRECT, HELPER, HELPER_USER, SPELLINGS, maskwright, write
+from support.lsp_client import descendants, survivors
 
 BROKEN_MODULE = "raise SystemExit('a project file stood in for a library')\n"
 

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from maskwright.cli.fixing import Fixer
-from maskwright.report.model import Edit, Finding, Fix, Report, Span
-from maskwright.source.text import SourceText
+from maskwright.model.report import Edit, Finding, Fix, Report, Span
+from maskwright.workspace.text import SourceText
 from support.front import write
 
 

@@ -7,9 +7,10 @@ from maskwright.cli.sarif_format import render_sarif
 from maskwright.cli.summary import render_summary
 from maskwright.cli.terminal import Style
 from maskwright.cli.text_format import render_text
-from maskwright.report.figures import byte_size, percentage
-from maskwright.report.merged import merge
-from maskwright.report.model import Edit, Finding, Fix, Kernel, Related, Report, Site, Span
+from maskwright.display.merged import merge
+from maskwright.display.phrases import byte_size, percentage
+from maskwright.model.reasons import Why
+from maskwright.model.report import Edit, Finding, Fix, KernelSummary, Related, Report, Site, Span
 from support.front import write
 
 
@@ -26,10 +27,13 @@ def report(tmp_path, monkeypatch):
             Finding(span, "timeout", "error", message, (Related(second, "launched"),), (fix,)),
         ),
         sites=(
-            Site(span, "k", "load", "out-of-bounds", "", 2048, 2047, 8188, 8192),
-            Site(second, "k", "store", "unknown", "why", 10, 5, 20, 40, exact=False),
+            Site(span, "k", "load", "out-of-bounds", None, 2048, 2047, 8188, 8192),
+            Site(second, "k", "store", "unknown", Why.QUOTED("why"), 10, 5, 20, 40, exact=False),
         ),
-        kernels=(Kernel(span, "k", 2, "script"), Kernel(second, "other", reason="no launch")),
+        kernels=(
+            KernelSummary(span, "k", 2, "script"),
+            KernelSummary(second, "other", reason=Why.QUOTED("no launch")),
+        ),
     )
 
 
@@ -83,9 +87,14 @@ def test_sarif(report):
 
 def test_merging_keeps_the_gravest_verdict_and_counts_each_account_once(report):
     unknown = report.sites[1]
-    other = Report("other.py", sites=(replace(unknown, verdict="safe", reason="", exact=True),))
+    other = Report("other.py", sites=(replace(unknown, verdict="safe", reason=None, exact=True),))
     site = merge([other, report, report]).sites[1]
-    assert (site.verdict, site.reason, site.lanes, site.exact) == ("unknown", "why", 20, False)
+    assert (site.verdict, site.reason, site.lanes, site.exact) == (
+        "unknown",
+        Why.QUOTED("why"),
+        20,
+        False,
+    )
 
 
 def test_figures():

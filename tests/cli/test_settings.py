@@ -1,7 +1,7 @@
 import pytest
 
-from maskwright.project import find_project
-from maskwright.settings import Settings
+from maskwright.driver.opening import find_project, mistakes_of
+from maskwright.model.job import Settings
 from support.front import write
 
 HEADER = "[project]\nname = 'x'\n[tool.maskwright]\n"
@@ -16,7 +16,7 @@ def project_with(folder, content):
 def test_valid_settings(tmp_path, encoding):
     text = HEADER + "timeout_s = 5\r\ntest_budget_s = 0\ninfer = false\nignore = ['crash']\n"
     project = project_with(tmp_path, text.encode(encoding))
-    assert project.mistakes == ()
+    assert mistakes_of(project) == ()
     assert project.settings == Settings(
         timeout_s=5, test_budget_s=0, infer=False, ignore=("crash",)
     )
@@ -41,7 +41,7 @@ def test_valid_settings(tmp_path, encoding):
 )
 def test_a_mistake_is_named_at_its_line(tmp_path, line, words):
     project = project_with(tmp_path, f"{HEADER}{line}\n")
-    [mistake] = project.mistakes
+    [mistake] = mistakes_of(project)
     assert (mistake.span.line, mistake.code) == (4, "bad-setting")
     assert words in mistake.message
     assert project.settings == Settings()
@@ -49,7 +49,7 @@ def test_a_mistake_is_named_at_its_line(tmp_path, line, words):
 
 @pytest.mark.parametrize("header", ["[maskwright]", "[tool.Maskwright]", "[[tool.maskwright]]"])
 def test_a_misplaced_table_is_named(tmp_path, header):
-    [mistake] = project_with(tmp_path, f"{header}\ninfer = false\n").mistakes
+    [mistake] = mistakes_of(project_with(tmp_path, f"{header}\ninfer = false\n"))
     assert "belong under `[tool.maskwright]`" in mistake.message
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.lsp_client import descendants, survivors
 from support.front import BUGGY, write
+from support.lsp_client import descendants, survivors
 
 HERE = Path(__file__).parent
 EXTENSION = HERE.parents[1] / "vscode-extension"

@@ -4,7 +4,7 @@ import pytest
 import torch
 import triton.language as tl
 
-from maskwright.recording.calls import Call, Tensor
+from maskwright.model.call import Call, Tensor
 from maskwright.recording.describe import Describer, Indescribable
 from maskwright.recording.rebuild import invoke
 from maskwright.recording.spelling import spell_call

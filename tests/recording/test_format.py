@@ -6,14 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from maskwright.model.call import Call, Descriptor, Named, Tensor
 from maskwright.recording import format
-from maskwright.recording.calls import Call, Descriptor, Named, Tensor
 from maskwright.recording.entries import Entry, KernelLaunch, Recording, Stamp
 from maskwright.recording.store import Store
 from support.sources import GAIN, PICK, SCALE, Project, findings, sources
 
+FIXTURES = Path(__file__).parent / "fixtures"
 # Recorded on an H100 with Python 3.12, torch 2.11 and Triton 3.6. Every release must open it.
-VERSION_1 = (Path(__file__).parent / "fixtures" / "version1.json").read_text()
+VERSION_1 = (FIXTURES / "version1.json").read_text()
 NEGATE = """
     @triton.autotune([triton.Config({"BLOCK": b}) for b in (32, 128)], key=["n"])
     @triton.jit
@@ -48,6 +49,17 @@ def index_tensor(body):
     return next(calls)["arguments"]["rows"]["tensor"]
 
 
+def test_a_recording_written_by_the_first_release_replays(tmp_path):
+    project = Project(tmp_path)
+    project.write("ops.py", SCALE, GAIN, PICK)
+    project.write(FILE, (FIXTURES / "release_1fb536d.json").read_text(), imports=False)
+    report = project.check("ops.py")
+    assert (set(sources(report).values()), findings(report)) == ({"recorded"}, [])
+    assert [site.verdict for site in report.sites] == ["safe"] * 10
+    project.edit("ops.py", "row * width", "(row + 1) * width")
+    assert findings(project.check("ops.py")) == [("out-of-bounds", "error")]
+
+
 def test_a_version_1_recording_from_a_gpu_finds_a_planted_bug(tmp_path):
     project = Project(tmp_path)
     project.write("ops.py", SCALE, GAIN, PICK, NEGATE)
@@ -56,7 +68,7 @@ def test_a_version_1_recording_from_a_gpu_finds_a_planted_bug(tmp_path):
     assert (set(sources(report).values()), findings(report)) == ({"recorded"}, [])
     # One call was made inside a CUDA graph, where indices cannot be read.
     (reason,) = (site.reason for site in report.sites if site.verdict == "unknown")
-    assert "were not kept" in reason
+    assert "were not kept" in str(reason)
     project.edit("ops.py", "row * width", "(row + 1) * width")
     assert findings(project.check("ops.py")) == [("out-of-bounds", "error")]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.lsp_client import Client
+from support.lsp_client import Client
 
 
 @pytest.fixture(scope="module")

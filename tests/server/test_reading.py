@@ -5,7 +5,7 @@ from urllib.parse import unquote, urlparse
 
 import pytest
 
-from maskwright.source.text import SourceText
+from maskwright.workspace.text import SourceText
 from support.front import BUGGY, CORRECT, HELPER, HELPER_USER, SPELLINGS, write
 
 CALL = "load(x_ptr + offsets)"

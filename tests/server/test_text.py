@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from maskwright.report.edits import patched
-from maskwright.report.model import Site, SiteRow, Span
-from maskwright.source.text import SourceText
+from maskwright.model.report import Site, SiteRow, Span
+from maskwright.workspace.edits import patched
+from maskwright.workspace.text import SourceText
 from maskwright_lsp import markdown
 from maskwright_lsp.features.ignore_comment import ignore_fix
 from maskwright_lsp.features.inlay_hints import label
@@ -69,7 +69,7 @@ def test_the_ignore_comment(before, after):
 def test_the_hover_says_once_what_launches_share_and_labels_estimates():
     row = SiteRow("grid (2), B=4, W=1", "safe", "x: int8[6]", (2, 4), 16, 12, 12, True, (0, 5))
     rows = (row, replace(row, launch="grid (1), B=8, W=1", tile=(2, 8), exact=False))
-    site = Site(SPAN, "k", "load", "safe", "", 32, 24, 24, 32, False, rows, 3, ("##..", "...."))
+    site = Site(SPAN, "k", "load", "safe", None, 32, 24, 24, 32, False, rows, 3, ("##..", "...."))
     assert list(site_paragraphs(site))[1].splitlines()[1:-1] == [
         "tensor  x: int8[6], elements 0 to 5",
         "lanes   24 active (75%), 8 masked (estimated)",

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from benchmarks.lsp_client import Client, survivors
 from support.front import BUGGY, write
+from support.lsp_client import Client, survivors
 
 QUESTION = "window/showMessageRequest"
 

@@ -4,10 +4,9 @@ import logging
 import re
 import textwrap
 
-from maskwright.job import Job
-from maskwright.memo import Memo
-from maskwright.pipeline.check import check_file
-from maskwright.settings import Settings
+from maskwright.driver.stages import check_file
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job, Settings
 
 IMPORTS = """\
 import torch
@@ -40,14 +39,14 @@ def write(folder, text):
     return path
 
 
-def report_of(path, codes=CODES, memo=None, fixes=False, may_fail=False, **settings):
+def report_of(path, codes=CODES, cache=None, fixes=False, may_fail=False, **settings):
     ignore = tuple(code for code in CODES if code not in codes)
     chosen = {"analysis_budget_s": 100, "test_budget_s": 0, "ignore": ignore, "enable": codes}
     job = Job(str(path), str(path.parent), Settings(**chosen | settings), fixes=fixes)
     failures = _Failures()
     logging.getLogger("maskwright").addHandler(failures)
     try:
-        report = check_file(job, memo or Memo(), lambda early: None)
+        report = check_file(job, cache or Cache(), lambda early: None)
     finally:
         logging.getLogger("maskwright").removeHandler(failures)
     assert may_fail or not failures.seen, failures.seen

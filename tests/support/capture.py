@@ -3,11 +3,14 @@
 import textwrap
 from dataclasses import dataclass, field
 
-from maskwright import capture
-from maskwright.job import Job
-from maskwright.launch import Contents
-from maskwright.memo import Memo
-from maskwright.settings import Settings
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job, Settings
+from maskwright.model.launch import Contents
+from maskwright.model.report import Finding
+from maskwright.rules.failures import finding_of
+from maskwright.runtime.capture.exceptions import describe_error
+from maskwright.runtime.capture.session import capturing
+from maskwright.workspace.files import Workspace
 
 HEADER = """\
 import torch
@@ -41,7 +44,7 @@ class Heard:
     seen: list = field(default_factory=list)  # the contents given to each launch of `look`
     names: dict = field(default_factory=dict)
     files: set = field(default_factory=set)
-    trouble: capture.Trouble | None = None
+    failure: Finding | None = None
 
     def wants(self, kernel):
         return kernel.name not in self.unwanted
@@ -55,10 +58,10 @@ class Heard:
         self.refusals.append(failure)
 
     def blocked(self, what, place):
-        self.blocks.append((what, place))
+        self.blocks.append((str(what), place))
 
     def shortened(self, message, place):
-        self.cuts.append((message, place))
+        self.cuts.append((str(message), place))
 
     def line_of(self, text):
         with open(self.path) as file:
@@ -69,7 +72,7 @@ def _values(view):
     """The whole buffer as a list with None for unknown elements, or why it can't be had."""
     contents = view.buffer.contents()
     if not isinstance(contents, Contents):
-        return contents.reason
+        return str(contents.reason)
     values = contents.data.view(view.dtype)[:64].tolist()
     if contents.known is None:
         return values
@@ -84,14 +87,14 @@ def write(folder, name, source):
     return str(path.resolve())
 
 
-def load(path, root, as_main=True, memo=None, unwanted=(), **settings):
+def load(path, root, as_main=True, cache=None, unwanted=(), **settings):
     heard = Heard(path, unwanted)
     job = Job(path, str(root), Settings(**{"analysis_budget_s": 20, **settings}))
-    with capture.capturing(heard, job, memo or Memo()) as session:
+    with capturing(heard, job, cache or Cache()) as session:
         try:
             heard.names = vars(session.load(path, as_main))
         except (Exception, SystemExit) as error:
-            heard.trouble = capture.describe_error(error, path)
+            heard.failure = finding_of(describe_error(error, path), Workspace())
         heard.files = session.project_files()
     return heard
 
@@ -103,5 +106,5 @@ def attempt(folder, source, **options):
 def run(folder, source, **options):
     """Like `attempt`, for a script that must reach its end."""
     heard = attempt(folder, source, **options)
-    assert heard.trouble is None, heard.trouble
+    assert heard.failure is None, heard.failure
     return heard

@@ -3,11 +3,10 @@
 import re
 import textwrap
 
-from maskwright import capture
-from maskwright.job import Job
-from maskwright.memo import Memo
-from maskwright.pipeline.check import check_file
-from maskwright.settings import Settings
+from maskwright.driver.stages import check_file
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job, Settings
+from maskwright.runtime.capture.session import capturing
 
 HEADER = "import torch\nimport triton\nimport triton.language as tl\n"
 _MARK = re.compile(r"# (safe|out-of-bounds|unknown|unreached)(?: (~?\d+)/(\d+))?$")
@@ -19,11 +18,11 @@ def write_script(folder, source, name="script.py"):
     return str(path.resolve())
 
 
-def check(folder, source, memo=None, **settings):
+def check(folder, source, cache=None, **settings):
     """The report on a script, from its own launches alone."""
     chosen = Settings(infer=False, test_budget_s=0, **{"analysis_budget_s": 60, **settings})
     job = Job(write_script(folder, source), str(folder), chosen, fixes=False, advice=False)
-    return check_file(job, memo or Memo(), lambda report: None)
+    return check_file(job, cache or Cache(), lambda report: None)
 
 
 def check_marks(folder, source, **settings):
@@ -62,5 +61,5 @@ def each_launch(path, handle):
 
         shortened = blocked
 
-    with capture.capturing(Listener(), Job(path, path.rpartition("/")[0]), Memo()) as session:
+    with capturing(Listener(), Job(path, path.rpartition("/")[0]), Cache()) as session:
         session.load(path, as_main=True)

@@ -2,21 +2,20 @@
 
 import textwrap
 
-from maskwright.job import Job
-from maskwright.memo import Memo
-from maskwright.pipeline.check import check_file
-from maskwright.report.edits import automatic_fixes, compatible, edits_of, patched
-from maskwright.settings import Settings
-from maskwright.source.text import SourceText
+from maskwright.driver.stages import check_file
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job, Settings
+from maskwright.workspace.edits import automatic_fixes, compatible, edits_of, patched
+from maskwright.workspace.text import SourceText
 
 HEADER = "import torch\nimport triton\nimport triton.language as tl\n"
 ARROW = "  # => "
 
 
-def check(path, memo=None):
+def check(path, cache=None):
     settings = Settings(infer=False, test_budget_s=0, analysis_budget_s=60)
     job = Job(str(path.resolve()), str(path.parent.resolve()), settings, advice=False)
-    report = check_file(job, memo or Memo(), lambda report: None)
+    report = check_file(job, cache or Cache(), lambda report: None)
     assert not report.incomplete, report.findings
     return report
 

@@ -1,7 +1,9 @@
-"""Random kernels with their launches."""
+"""A Hypothesis strategy for kernels with their launches. Simple choices stand first."""
 
-import random
+import re
 from dataclasses import dataclass
+
+from hypothesis import strategies as st
 
 SCALAR, ROWS, COLUMNS, TILE = (), (4,), (8,), (4, 8)
 TABLE_SIZE = 32
@@ -14,6 +16,20 @@ def fetch(table, at, limit):
         return at - limit
     return tl.load(table + at)
 """
+FORMS = [
+    *["({a} + {b})", "({scalar} * {k} + {a})"] * 4,
+    *(f"({{a}} {op} {{b}})" for op in "-*&|^"),
+    *(f"({{a}} {op} {{k}})" for op in ("//", "%", "&", "+", "-", "*")),
+    *("({a} // {size})", "({a} % {size})", "({a} >> {bits})", "({a} << {bits})"),
+    *("tl.minimum({a}, {b})", "tl.maximum({a}, {b})", "tl.abs({a})", "tl.where({test}, {a}, {b})"),
+    "({a} * {huge} + {b})",
+    "({a}.to(tl.int64) * {b}).to(tl.int32)",
+    "({a} * 37).to(tl.int8).to(tl.int32)",
+    "({a}.to(tl.uint32) % ({k} + 20)).to(tl.int32)",
+    "(({a} % 999).to(tl.float32) * 0.75).to(tl.int32)",
+    "tl.maximum(2.5 - ({a} & 15).to(tl.float32) * -0.5, 4.0).to(tl.int32)",
+    "{moved}",
+]
 
 
 @dataclass
@@ -35,11 +51,12 @@ class Case:
         )
 
 
-def random_case(seed):
-    rng = random.Random(seed)
-    writer = _Writer(rng)
-    rows, columns = rng.randint(2, 9), rng.randint(4, 16)
-    view = rng.choice(
+@st.composite
+def cases(draw):
+    writer = _Writer(draw)
+    is_flat = writer.chance(6)
+    rows, columns = writer.between(2, 9), writer.between(4, 16)
+    view = writer.choice(
         [((rows * columns,), (1,), 0)] * 4
         + [
             ((rows, columns), (1, rows), 3),
@@ -50,29 +67,38 @@ def random_case(seed):
         ]
     )
     return Case(
-        source=HELPER + (writer.flat_kernel() if seed % 6 == 5 else writer.kernel()),
-        grid=(rng.randint(1, 6) * (5 if seed % 6 == 5 else 1), rng.randint(1, 3)),
-        scalars=(rng.randint(2, 9), rng.randint(2, rows * columns)),
-        table=[rng.randint(-1, 20) for _ in range(TABLE_SIZE)],
+        source=HELPER + (writer.flat_kernel() if is_flat else writer.kernel()),
+        grid=(writer.between(1, 6) * (5 if is_flat else 1), writer.between(1, 3)),
+        scalars=(writer.between(2, 9), writer.between(2, rows * columns)),
+        table=[writer.between(-1, 20) for _ in range(TABLE_SIZE)],
         storage=2 * rows * (columns + 3) + 8,
         view=view,
     )
 
 
 class _Writer:
-    def __init__(self, rng):
-        self.rng = rng
+    def __init__(self, draw):
+        self.draw = draw
         self.lines = []
         self.names = {SCALAR: ["x", "y", "n", "m"], ROWS: ["r"], COLUMNS: ["c"], TILE: []}
         self.indent = 1
         self.count = 0
         self.is_flat = False
 
+    def choice(self, options):
+        return self.draw(st.sampled_from(options))
+
+    def between(self, low, high):
+        return self.choice(range(low, high + 1))
+
+    def chance(self, one_in):
+        return self.between(1, one_in) == one_in
+
     def kernel(self):
         self.emit("x = tl.program_id(0)", "y = tl.program_id(1)")
         self.emit("r = tl.arange(0, 4)", "c = tl.arange(0, 8)")
         self.emit(f"mine = own + (y * tl.num_programs(0) + x) * {OWN_CELLS}")
-        for _ in range(self.rng.randint(3, 6)):
+        for _ in range(self.between(3, 6)):
             self.statement()
         self.access()
         return self.text()
@@ -81,7 +107,7 @@ class _Writer:
         """One that uses its program and lane only in their sum."""
         self.is_flat = True
         self.emit("y = tl.program_id(1)", "i = tl.program_id(0) * 8 + tl.arange(0, 8)")
-        self.emit("row = i // n", f"column = i % {self.rng.choice(['n', '3', '(2 * n)'])}")
+        self.emit("row = i // n", f"column = i % {self.choice(['n', '3', '(2 * n)'])}")
         self.names = {SCALAR: ["y", "n", "m"], COLUMNS: ["i", "row", "column"]}
         for step in (self.access, self.load_index, self.access, self.access):
             step()
@@ -100,70 +126,60 @@ class _Writer:
         return f"v{self.count}"
 
     def shape(self):
-        return COLUMNS if self.is_flat else self.rng.choice([SCALAR, ROWS, COLUMNS, COLUMNS, TILE])
+        return COLUMNS if self.is_flat else self.choice([SCALAR, ROWS, COLUMNS, COLUMNS, TILE])
 
     def number(self, shape, depth=2):
         """An int32 expression of just this shape."""
-        rng = self.rng
-        if depth <= 0 or rng.random() < 0.2:
-            if shape == TILE and (not self.names[TILE] or rng.random() < 0.6):
+        if depth <= 0 or self.between(1, 5) == 1:
+            if shape == TILE and (not self.names[TILE] or self.between(1, 5) > 2):
                 row, column = self.number(ROWS, depth - 1), self.number(COLUMNS, depth - 1)
-                return f"({row}[:, None] * {rng.choice('n8m')} + {column}[None, :])"
-            return rng.choice(self.names[shape][-5:])
-        a, b = self.number(shape, depth - 1), self.number(rng.choice([shape, SCALAR]), depth - 1)
-        k, s = rng.choice([1, 2, 3, 4, 8, 16]), self.number(SCALAR, depth - 1)
-        forms = [f"({a} + {b})", f"({s} * {k} + {a})"] * 4 + [
-            *(f"({a} {op} {b})" for op in "-*&|^"),
-            *(f"({a} {op} {k})" for op in ("//", "%", "&", "+", "-", "*")),
-            *(f"({a} {op} {rng.choice('nm')})" for op in ("//", "%")),
-            *(f"({a} {op} {rng.randint(1, 3)})" for op in (">>", "<<")),
-            *(f"tl.{name}({a}, {b})" for name in ("minimum", "maximum")),
-            f"tl.abs({a})",
-            f"tl.where({self.condition(shape, depth - 1)}, {a}, {b})",
-            f"({a} * {rng.choice([1 << 28, 1 << 30, 715827883])} + {b})",
-            f"({a}.to(tl.int64) * {b}).to(tl.int32)",
-            f"({a} * 37).to(tl.int8).to(tl.int32)",
-            f"({a}.to(tl.uint32) % {k + 20}).to(tl.int32)",
-            f"(({a} % 999).to(tl.float32) * 0.75).to(tl.int32)",
-            f"tl.maximum(2.5 - ({a} & 15).to(tl.float32) * -0.5, 4.0).to(tl.int32)",
-            a if self.is_flat else self.across_lanes(shape, depth - 1),
-        ]
-        return rng.choice(forms)
+                return f"({row}[:, None] * {self.choice('n8m')} + {column}[None, :])"
+            return self.choice(self.names[shape][-5:])
+        parts = {
+            "a": lambda: self.number(shape, depth - 1),
+            "b": lambda: self.number(self.choice([shape, SCALAR]), depth - 1),
+            "scalar": lambda: self.number(SCALAR, depth - 1),
+            "k": lambda: self.choice([1, 2, 3, 4, 8, 16]),
+            "size": lambda: self.choice("nm"),
+            "bits": lambda: self.between(1, 3),
+            "huge": lambda: self.choice([1 << 28, 1 << 30, 715827883]),
+            "test": lambda: self.condition(shape, depth - 1),
+            "moved": lambda: (self.number if self.is_flat else self.across_lanes)(shape, depth - 1),
+        }
+        return re.sub(r"\{(\w+)\}", lambda name: str(parts[name[1]]()), self.choice(FORMS))
 
     def across_lanes(self, shape, depth):
-        rng = self.rng
-        reduce = rng.choice(["sum", "max", "argmax"])
+        reduce = self.choice(["sum", "max", "argmax"])
         if shape == TILE:
             tile = self.number(TILE, depth)
             moved = f"tl.trans(tl.reshape({tile}, (8, 4)))"
-            return rng.choice([moved, f"tl.cumsum({tile}, {rng.randint(0, 1)})"])
+            return self.choice([moved, f"tl.cumsum({tile}, {self.between(0, 1)})"])
         if shape == SCALAR:
             return f"tl.{reduce}({self.number(COLUMNS, depth)}, 0)"
         row = self.number(shape, depth)
         reduced = f"tl.{reduce}({self.number(TILE, depth)}, {int(shape == ROWS)})"
-        return rng.choice([reduced, f"tl.cumsum({row}, 0)", f"tl.flip({row}, 0)"])
+        return self.choice([reduced, f"tl.cumsum({row}, 0)", f"tl.flip({row}, 0)"])
 
     def condition(self, shape, depth=1):
-        rng = self.rng
-        op = rng.choice(["<", "<", "<", "<=", ">", ">=", "==", "!="])
+        op = self.choice(["<", "<", "<", "<=", ">", ">=", "==", "!="])
         test = f"({self.number(shape, depth)} {op} {self.number(SCALAR, depth)})"
-        if depth > 0 and rng.random() < 0.4:
-            return f"({test} {rng.choice(['&', '&', '|', '& ~'])} {self.condition(shape, 0)})"
+        if depth > 0 and self.between(1, 5) > 3:
+            return f"({test} {self.choice(['&', '&', '|', '& ~'])} {self.condition(shape, 0)})"
         return test
 
     def access(self, base="data"):
         shape = self.shape()
         at = self.define(shape, self.number(shape))
         inside = f"({at} >= 0) & ({at} < m)"
-        mask = self.rng.choice([None, self.condition(shape), f"{at} < m", inside, inside])
-        call = self.rng.choice(["load({}", "store({}, 1", "atomic_add({}, 1"])
+        mask = self.choice([None, self.condition(shape), f"{at} < m", inside, inside])
+        call = self.choice(["load({}", "store({}, 1", "atomic_add({}, 1"])
         self.emit(f"tl.{call.format(f'{base} + {at}')}{f', mask={mask}' if mask else ''})")
 
     def load_index(self):
         shape = self.shape()
         at = self.define(shape, self.number(shape, 1))
-        inside = f", mask=({at} >= 0) & ({at} < {TABLE_SIZE}), other={self.rng.randint(0, 3)}"
-        self.define(shape, f"tl.load(table + {at}{self.rng.choice(['', inside, inside])})")
+        inside = f", mask=({at} >= 0) & ({at} < {TABLE_SIZE}), other={self.between(0, 3)}"
+        self.define(shape, f"tl.load(table + {at}{self.choice(['', inside, inside])})")
 
     def block(self, head, *tail, bound=()):
         """`tail` makes the block's last lines, with its own names in scope."""
@@ -171,7 +187,7 @@ class _Writer:
         self.emit(head)
         self.names[SCALAR] += bound
         self.indent += 1
-        for _ in range(self.rng.randint(1, 2)):
+        for _ in range(self.between(1, 2)):
             self.statement()
         for finish in tail:
             finish()
@@ -180,23 +196,23 @@ class _Writer:
 
     def variable(self):
         """A new variable, and a function that writes an update of it."""
-        shape = self.rng.choice([SCALAR, COLUMNS])
+        shape = self.choice([SCALAR, COLUMNS])
         name = self.define(shape, f"{self.number(shape, 1)} + x")
         updates = ["{0} += {1}", "{0} += {1}", "{0} -= {1}", "{0} = ({0} * 3 + {1}) % m"]
-        update = self.rng.choice(updates)
+        update = self.choice(updates)
         return lambda: self.emit(update.format(name, self.number(SCALAR, 1)))
 
     def for_loop(self):
-        rng, update = self.rng, self.variable()
+        update = self.variable()
         self.count += 1
         pointer, index = f"p{self.count}", f"i{self.count}"
         self.emit(f"{pointer} = data + {self.number(SCALAR, 0)}")
-        stop = rng.choice(["3", "n", "x + 1", f"{self.number(SCALAR, 1)} % 7"])
-        bounds = rng.choice([stop, f"y, {stop}, 2", f"{stop}, 0, -1", f"x, {stop}, y + 1"])
+        stop = self.choice(["3", "n", "x + 1", f"{self.number(SCALAR, 1)} % 7"])
+        bounds = self.choice([stop, f"y, {stop}, 2", f"{stop}, 0, -1", f"x, {stop}, y + 1"])
 
         def advance():
             self.access(pointer)
-            self.emit(f"{pointer} += {rng.choice(['2', 'n', index, self.number(SCALAR, 1)])}")
+            self.emit(f"{pointer} += {self.choice(['2', 'n', index, self.number(SCALAR, 1)])}")
 
         self.block(f"for {index} in range({bounds}):", update, advance, bound=[index])
         self.access(pointer)
@@ -207,18 +223,18 @@ class _Writer:
 
     def counting_loop(self):
         update, at = self.variable(), self.define(SCALAR, f"{self.number(SCALAR, 1)} % 5 + y")
-        step = self.rng.choice(["2", "n", "tl.num_programs(0) * 2", "y + 1"])
+        step = self.choice(["2", "n", "tl.num_programs(0) * 2", "y + 1"])
         self.block(f"while {at} < n + 3:", update, lambda: self.emit(f"{at} += {step}"))
 
     def branch(self):
         update = self.variable()
         self.block(f"if {self.condition(SCALAR)}:", update)
-        if self.rng.random() < 0.5:
+        if self.chance(2):
             self.block("else:", update)
 
     def write_then_read(self):
         self.emit(f"tl.store(mine + c, {self.number(COLUMNS, 1)})")
-        self.define(COLUMNS, f"tl.load(mine + (c + {self.rng.randint(0, 7)}) % {OWN_CELLS})")
+        self.define(COLUMNS, f"tl.load(mine + (c + {self.between(0, 7)}) % {OWN_CELLS})")
 
     def call(self):
         self.define(SCALAR, f"fetch(table, {self.number(SCALAR, 1)} + x, n)")
@@ -238,4 +254,4 @@ class _Writer:
             ]
         if self.indent == 1:
             choices.append(self.leave)
-        self.rng.choice(choices)()
+        self.choice(choices)()

@@ -4,10 +4,9 @@ import os
 import textwrap
 from unittest import mock
 
-from maskwright.job import Job
-from maskwright.memo import Memo
-from maskwright.pipeline.check import check_file
-from maskwright.settings import Settings
+from maskwright.driver.stages import check_file
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job, Settings
 
 IMPORTS = "import torch\nimport triton\nimport triton.language as tl\n"
 
@@ -78,7 +77,7 @@ class Project:
     def __init__(self, folder):
         self.root = folder.resolve() / "project"
         self.cache = folder / "cache"
-        self.memo = Memo()
+        self.results = Cache()
         self.activities = []
         self.write("pyproject.toml", "", imports=False)
 
@@ -102,7 +101,9 @@ class Project:
         job = Job(str(self.root / name), str(self.root), settings, False, advice, prompt)
         self.activities = []
         with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(self.cache)):
-            return check_file(job, self.memo, lambda early: self.activities.append(early.activity))
+            return check_file(
+                job, self.results, lambda early: self.activities.append(str(early.activity))
+            )
 
 
 def check_text(folder, *parts, **settings):

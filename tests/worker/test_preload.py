@@ -1,23 +1,20 @@
 import contextlib
 import importlib
-import os
 import sys
 
 import pytest
 
-from maskwright.job import Job
+from maskwright.model.job import Job
 from maskwright.worker import preload
-from maskwright.worker.fork import Fork
+from maskwright.worker.limits import WorkerFork
 from support.front import write
 
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     """A folder that counts as installed. Its parent is on the path too, and does not."""
-    folder = tmp_path / "installed"
+    folder = tmp_path / "site-packages"
     folder.mkdir()
-    real = preload._installation_folders()
-    monkeypatch.setattr(preload, "_installation_folders", lambda: (*real, f"{folder}{os.sep}"))
     monkeypatch.syspath_prepend(folder)
     monkeypatch.syspath_prepend(tmp_path)
     yield folder
@@ -29,7 +26,7 @@ def preloaded(names):
     preloader = preload.Preloader(contextlib.nullcontext)
     preloader.want(names)
     while preloader.begin_trial():
-        trial = Fork(preloader.run_trial, [])
+        trial = WorkerFork(preloader.run_trial, [])
         with contextlib.suppress(EOFError):
             while True:
                 preloader.harmless += len(trial.channel.receive())
@@ -79,6 +76,5 @@ def test_a_projects_own_module_wins_over_a_preloaded_one(site):
 def test_a_site_packages_folder_on_the_python_path_counts_as_installed(tmp_path, monkeypatch):
     write(tmp_path, "store/site-packages/stored_library.py", "")
     monkeypatch.syspath_prepend(tmp_path / "store/site-packages")
-    monkeypatch.setattr(preload, "_installation_folders", preload._installation_folders.__wrapped__)
     importlib.import_module("stored_library")
     assert preload.worth_keeping(["stored_library"], set()) == ["stored_library"]

@@ -4,11 +4,10 @@ import signal
 
 import pytest
 
-from benchmarks.lsp_client import descendants, survivors
-from maskwright.job import Job
-from maskwright.settings import Settings
+from maskwright.model.job import Job, Settings
 from maskwright.worker.client import Worker
 from support.front import BUGGY, CORRECT, LOAD_LINE, NEXT_LINE, write
+from support.lsp_client import descendants, survivors
 
 FOREVER = "while True: pass\n"
 
@@ -91,7 +90,7 @@ def test_a_crash_in_an_import_stands_on_the_import(session, tmp_path):
     assert [(r.span.path, r.span.line) for r in report.findings[0].related] == [
         (str(tmp_path / "native.py"), 2)
     ]
-    assert "crashed" in report.kernels[0].reason
+    assert "crashed" in str(report.kernels[0].reason)
 
 
 def test_untouched_memory_does_not_count(session, tmp_path):

@@ -5,21 +5,23 @@ from dataclasses import replace
 from functools import lru_cache
 from math import prod
 
-from maskwright.analysis import clock, solver
-from maskwright.analysis.addresses import Addresses
-from maskwright.analysis.clock import Pace
-from maskwright.analysis.events import Box, Course, Event
-from maskwright.analysis.facts import LaunchFacts, LoopFacts
-from maskwright.analysis.interpreter import Interpreter
-from maskwright.analysis.judge import Judge
-from maskwright.analysis.memory import Memory
-from maskwright.analysis.outcome import Outcome
-from maskwright.analysis.plan import Plan
-from maskwright.analysis.recut import find_recut
-from maskwright.analysis.stepping import OUT_OF_TIME, Stepper
-from maskwright.analysis.values import Doubt
+from maskwright.analysis.concrete import clock
+from maskwright.analysis.concrete.addresses import Addresses
+from maskwright.analysis.concrete.bounds import BoundsChecker
+from maskwright.analysis.concrete.clock import Pace
+from maskwright.analysis.concrete.events import Box, Evaluation, Event
+from maskwright.analysis.concrete.interpreter import Interpreter
+from maskwright.analysis.concrete.memory import Memory
+from maskwright.analysis.concrete.outcome import Outcome
+from maskwright.analysis.concrete.plan import Plan
+from maskwright.analysis.concrete.retiling import find_retiling
+from maskwright.analysis.concrete.stepping import OUT_OF_TIME, Stepper
+from maskwright.analysis.symbolic import solver
 from maskwright.ir.nodes import Access, Kernel, Node, reachable
-from maskwright.launch import Launch
+from maskwright.ir.ops import Op
+from maskwright.model.facts import LaunchFacts, LoopFacts
+from maskwright.model.launch import Launch
+from maskwright.model.reasons import Reason
 
 Outcomes = dict[Access, Outcome]
 
@@ -33,101 +35,101 @@ class Decision:
         self._started = clock.now()
         self._addresses = Addresses(kernel, launch)
         self._memory = Memory(self._addresses, launch.grid)
-        self._judge = Judge(self._addresses.views)
-        self._course = Course(self._deadline(_TABLES_END))
+        self._check = BoundsChecker(self._addresses.views)
+        self._evaluation = Evaluation(self._deadline(_TABLES_END))
 
     def facts(self) -> LaunchFacts:
-        kernel, course = self._kernel, self._course
+        kernel, evaluation = self._kernel, self._evaluation
         outcomes = {access: Outcome() for access in kernel.accesses}
         if 0 not in self._launch.grid:
             x, y, z = map(range, self._launch.grid)
             outcomes = self._by_tables((x, y, z))
             self._by_stepping(outcomes)
             self._by_solver(outcomes)
-            self._blame_wraps(outcomes)
+            self._find_wraps(outcomes)
         loops = {
             loop.label: LoopFacts(
                 loop.label,
-                *course.trips[loop.label],
+                *evaluation.trips[loop.label],
                 constant=loop.index is not None and _is_constant(loop.bounds),
                 unrolled=loop.unrolled,
             )
             for loop in kernel.loops
-            if loop.label in course.trips
+            if loop.label in evaluation.trips
         }
         return LaunchFacts(
             accesses=tuple(outcomes[access].facts(access) for access in kernel.accesses),
             loops=tuple(loops.values()),
-            broken=tuple(course.broken.values()),
+            broken=tuple(evaluation.broken.values()),
             read=frozenset(self._memory.read),
             written=self._addresses.written_views,
-            out_of_time=course.out_of_time,
+            out_of_time=evaluation.out_of_time,
         )
 
     def _deadline(self, share: float) -> float:
         return self._started + share * self._budget_s
 
-    def _observed(self, course: Course, accesses: Sequence[Access]) -> Outcomes:
+    def _observed(self, evaluation: Evaluation, accesses: Sequence[Access]) -> Outcomes:
         outcomes = {access: Outcome() for access in accesses}
 
         def observe(event: Event) -> None:
-            self._judge(event, outcomes[event.access])
+            self._check(event, outcomes[event.access])
 
-        course.observe = observe
+        evaluation.observe = observe
         return outcomes
 
-    def _run(self, accesses: tuple[Access, ...], box: Box, course: Course) -> Outcomes:
-        outcomes = self._observed(course, accesses)
+    def _run(self, accesses: tuple[Access, ...], box: Box, evaluation: Evaluation) -> Outcomes:
+        outcomes = self._observed(evaluation, accesses)
         plan = _plan(self._kernel, accesses)
-        Interpreter(self._kernel, self._launch, plan, self._memory, course, box).run()
+        Interpreter(self._kernel, self._launch, plan, self._memory, evaluation, box).run()
         return outcomes
 
     def _by_tables(self, box: Box) -> Outcomes:
         """Run the whole grid at once, and again for the accesses whose tables did not fit."""
-        course = self._course
-        outcomes = self._run(tuple(self._kernel.accesses), box, course)
+        evaluation = self._evaluation
+        outcomes = self._run(tuple(self._kernel.accesses), box, evaluation)
         open_ = _too_big(outcomes)
         roots = _plan(self._kernel, open_).roots if open_ else ()
-        recut = find_recut(roots, len(box[0]), course.divisors)
-        if not recut or any(access.pointer.type.shape != (recut.block,) for access in open_):
+        retiling = find_retiling(roots, len(box[0]), evaluation.divisors)
+        if not retiling or any(access.pointer.type.shape != (retiling.block,) for access in open_):
             return self._refined(outcomes, box)
-        course.recut, box = recut, (recut.programs, *box[1:])
-        for access, outcome in self._refined(self._run(open_, box, course), box).items():
-            fault = outcome.fault and recut.restored(outcome.fault)
+        evaluation.retiling, box = retiling, (retiling.programs, *box[1:])
+        for access, outcome in self._refined(self._run(open_, box, evaluation), box).items():
+            fault = outcome.fault and retiling.restored(outcome.fault)
             # The new blocks have lanes of their own past the grid, which must not count.
-            lanes = outcome.lanes // (len(recut.programs) * recut.new_block) * recut.total
+            lanes = outcome.lanes // (len(retiling.programs) * retiling.new_block) * retiling.total
             outcomes[access] = replace(outcome, lanes=lanes, fault=fault)
-        course.recut = None
+        evaluation.retiling = None
         return outcomes
 
     def _refined(self, outcomes: Outcomes, box: Box) -> Outcomes:
-        pace = Pace(prod(map(len, box)), self._course.deadline)
+        pace = Pace(prod(map(len, box)), self._evaluation.deadline)
         return self._halved(outcomes, box, pace)
 
     def _halved(self, outcomes: Outcomes, box: Box, pace: Pace) -> Outcomes:
-        course, open_ = self._course, _too_big(outcomes)
+        evaluation, open_ = self._evaluation, _too_big(outcomes)
         axis = max(range(3), key=lambda at: len(box[at]))
         if open_ and pace.is_hopeless():
-            course.out_of_time = True
+            evaluation.out_of_time = True
             return outcomes
         if open_ and len(box[axis]) > 1:
             middle = len(box[axis]) // 2
             totals = {access: Outcome() for access in open_}
             for half in (box[axis][middle:], box[axis][:middle]):  # faults gather at the far edge
                 x, y, z = (half if at == axis else ids for at, ids in enumerate(box))
-                part = self._halved(self._run(open_, (x, y, z), course), (x, y, z), pace)
+                part = self._halved(self._run(open_, (x, y, z), evaluation), (x, y, z), pace)
                 for access, outcome in part.items():
                     totals[access].absorb(outcome)
             return outcomes | totals
         if open_:
-            course.step_loops = True
-            outcomes |= self._run(open_, box, course)
-            course.step_loops = False
+            evaluation.step_loops = True
+            outcomes |= self._run(open_, box, evaluation)
+            evaluation.step_loops = False
         pace.done += prod(map(len, box))
         return outcomes
 
     def _by_stepping(self, outcomes: Outcomes) -> None:
-        """For accesses that depend on what the launch itself writes."""
+        """Decide the accesses that depend on what the launch itself writes."""
         addresses = self._addresses
         open_ = [
             access
@@ -142,10 +144,10 @@ class Decision:
             return
         stepped: Outcomes = {}
 
-        def start() -> Course:
-            course = replace(self._course, deadline=self._deadline(_STEPPING_END))
-            stepped.update(self._observed(course, open_))
-            return course
+        def start() -> Evaluation:
+            evaluation = replace(self._evaluation, deadline=self._deadline(_STEPPING_END))
+            stepped.update(self._observed(evaluation, open_))
+            return evaluation
 
         stepper = Stepper(self._kernel, self._launch, addresses, open_)
         only_counts = not any(outcomes[access].undecided for access in open_)
@@ -153,13 +155,13 @@ class Decision:
             return  # how often programs spin on a lock is never exact
         memory = stepper.run(start, race_aware=True, stop_at_race=only_counts)
         self._memory.read |= stepper.read
-        self._course.out_of_time |= memory is OUT_OF_TIME
+        self._evaluation.out_of_time |= memory is OUT_OF_TIME
         for access, result in stepped.items():
             earlier = outcomes[access]
             earlier.fault = earlier.fault or result.fault
-            if isinstance(memory, Doubt):
+            if isinstance(memory, Reason):
                 continue
-            if not memory.races and not result.wants_smaller_box:
+            if not memory.races and not result.needs_smaller_box:
                 # Either way of deciding is a proof.
                 outcomes[access] = replace(result, undecided=earlier.undecided and result.undecided)
             elif earlier.estimated:  # one order of programs proves nothing, but its counts are apt
@@ -171,31 +173,36 @@ class Decision:
         for position, access in enumerate(open_):
             share_s = (deadline - clock.now()) / (len(open_) - position)
             answer = solver.settle(
-                self._kernel, self._launch, self._memory, access, share_s, not self._course.broken
+                self._kernel,
+                self._launch,
+                self._memory,
+                access,
+                share_s,
+                not self._evaluation.broken,
             )
             if answer is True:
                 outcomes[access].undecided = None
             elif answer:
                 outcomes[access].fault = answer
 
-    def _blame_wraps(self, outcomes: Outcomes) -> None:
-        """A wrap is the cause where a faulty program does better with 64-bit arithmetic."""
-        for access, outcome in outcomes.items() if self._course.wraps else ():
+    def _find_wraps(self, outcomes: Outcomes) -> None:
+        """Mark the faults that 64-bit arithmetic would lessen with the op that wraps."""
+        for access, outcome in outcomes.items() if self._evaluation.wraps else ():
             if fault := outcome.fault:
                 x, y, z = (range(at, at + 1) for at in fault.program)
                 narrow, _ = self._run_briefly(access, (x, y, z), wide=False)
                 wide, wraps = self._run_briefly(access, (x, y, z), wide=True)
                 better = narrow.fault and (not wide.fault or wide.fault.lanes < narrow.fault.lanes)
                 if better and wraps and not wide.undecided:
-                    outcome.fault = replace(fault, wrap=wraps[0].label, wrap_op=wraps[0].op)
+                    outcome.fault = replace(fault, wrap=wraps[0].label, wrap_op=wraps[0].op.value)
 
     def _run_briefly(self, access: Access, box: Box, wide: bool) -> tuple[Outcome, list[Node]]:
-        course = Course(clock.now() + (1 - _STEPPING_END) * self._budget_s, wide=wide)
-        return self._run((access,), box, course)[access], course.wraps
+        evaluation = Evaluation(clock.now() + (1 - _STEPPING_END) * self._budget_s, wide=wide)
+        return self._run((access,), box, evaluation)[access], evaluation.wraps
 
 
 def _too_big(outcomes: Outcomes) -> tuple[Access, ...]:
-    return tuple(access for access, outcome in outcomes.items() if outcome.wants_smaller_box)
+    return tuple(access for access, outcome in outcomes.items() if outcome.needs_smaller_box)
 
 
 @lru_cache(maxsize=256)
@@ -204,5 +211,5 @@ def _plan(kernel: Kernel, accesses: tuple[Access, ...]) -> Plan:
 
 
 def _is_constant(bounds: Sequence[Node]) -> bool:
-    varying = ("param", "program_id", "num_programs", "index", "carried", "opaque")
+    varying = (Op.PARAM, Op.PROGRAM_ID, Op.NUM_PROGRAMS, Op.INDEX, Op.CARRIED, Op.OPAQUE)
     return not any(node.op in varying for node in reachable(bounds))

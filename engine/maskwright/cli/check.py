@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from maskwright.cli import fixing
 from maskwright.cli.discovery import Targets, discover
 from maskwright.cli.json_format import render_json
-from maskwright.cli.progress import Progress
+from maskwright.cli.progress_line import Progress
 from maskwright.cli.sarif_format import render_sarif
 from maskwright.cli.summary import render_summary
 from maskwright.cli.terminal import Style, note, shown_path
 from maskwright.cli.text_format import render_text
-from maskwright.job import Job
-from maskwright.report.figures import plural
-from maskwright.report.merged import Merged, merge
-from maskwright.report.model import Report
-from maskwright.source.opening import open_file
+from maskwright.display.merged import Merged, merge
+from maskwright.display.phrases import plural
+from maskwright.driver.opening import mistakes_of, open_file
+from maskwright.model.job import Job
+from maskwright.model.report import Report
 from maskwright.worker.client import Worker
 
 _MOST_AT_ONCE = 8
@@ -43,7 +43,9 @@ def check(options: Options) -> int:
     mistaken = {project for project in targets.files.values() if project.mistakes}
     fixer = fixing.Fixer(allowed=set(targets.files))
     if mistaken:  # checking with other settings than were meant could run excluded code
-        reports = [Report(p.settings_file, findings=p.mistakes, incomplete=True) for p in mistaken]
+        reports = [
+            Report(p.settings_file, findings=mistakes_of(p), incomplete=True) for p in mistaken
+        ]
     else:
         reports = asyncio.run(_check_and_fix(targets, options, fixer))
     merged = merge(reports)

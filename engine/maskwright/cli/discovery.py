@@ -1,14 +1,12 @@
 """Turns the paths on the command line into the files to check."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from maskwright.project import Project, find_project
-
-_NOT_SOURCE = {"__pycache__", "node_modules", "site-packages"}
-_NOT_SOURCE_AT_ROOT = {"build", "dist"}
+from maskwright.driver.opening import find_project
+from maskwright.workspace.project import Project
+from maskwright.workspace.walk import python_files
 
 
 @dataclass
@@ -33,27 +31,7 @@ def discover(paths: list[str]) -> Targets:
     return targets
 
 
-def _python_files(top: str) -> Iterator[str]:
-    def unreadable(error: OSError) -> None:
-        failures.append(error.filename)
-
-    failures: list[str] = []
-    for folder, subfolders, names in os.walk(top, onerror=unreadable):
-        skipped = _NOT_SOURCE
-        if "pyproject.toml" in names or "setup.py" in names:
-            skipped = skipped | _NOT_SOURCE_AT_ROOT
-        subfolders[:] = sorted(
-            name
-            for name in subfolders
-            if name not in skipped and name[0] != "." and not _is_environment(folder, name)
-        )
-        for name in sorted(names):
-            path = os.path.realpath(os.path.join(folder, name))
-            if name.endswith(".py") and name[0] != "." and os.path.isfile(path):
-                yield path
-    yield from failures  # opening them reports why
-
-
-def _is_environment(folder: str, name: str) -> bool:
-    marks = ("pyvenv.cfg", "conda-meta")
-    return any(os.path.exists(os.path.join(folder, name, mark)) for mark in marks)
+def _python_files(top: str) -> list[str]:
+    """The files, and the folders that cannot be read, since opening those reports why."""
+    errors: list[OSError] = []
+    return [*map(os.path.realpath, python_files(top, errors.append)), *(e.filename for e in errors)]

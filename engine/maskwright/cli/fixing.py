@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Iterator
 
 from maskwright.cli.terminal import shown_path
-from maskwright.report.edits import automatic_fixes, compatible, edits_of, patched
-from maskwright.report.model import Fix, Report
-from maskwright.source.text import SourceText
+from maskwright.model.report import Fix, Report
+from maskwright.workspace.edits import automatic_fixes, compatible, edits_of, patched
+from maskwright.workspace.text import SourceText
 
 
 class Fixer:

@@ -2,8 +2,8 @@
 
 import json
 
-from maskwright.report.merged import Merged
-from maskwright.report.model import Finding, Kernel, Site, Span
+from maskwright.display.merged import Merged
+from maskwright.model.report import Finding, KernelSummary, Site, Span
 
 
 def render_json(merged: Merged) -> str:
@@ -38,7 +38,7 @@ def _site(site: Site) -> dict[str, object]:
         "kernel": site.kernel,
         "op": site.op,
         "verdict": site.verdict,
-        "reason": site.reason,
+        "reason": str(site.reason or ""),
         "lanes": site.lanes,
         "active_lanes": site.active_lanes,
         "bytes": site.bytes,
@@ -47,14 +47,14 @@ def _site(site: Site) -> dict[str, object]:
     }
 
 
-def _kernel(kernel: Kernel) -> dict[str, object]:
+def _kernel(kernel: KernelSummary) -> dict[str, object]:
     return {
         "path": kernel.span.path,
         "line": kernel.span.line,
         "name": kernel.name,
         "launches": kernel.launches,
         "source": kernel.source,
-        "reason": kernel.reason,
+        "reason": str(kernel.reason or ""),
     }
 
 

@@ -6,9 +6,9 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
-from maskwright.report.codes import page_of
-from maskwright.report.merged import Merged
-from maskwright.report.model import Finding, Fix, Span
+from maskwright.display.merged import Merged
+from maskwright.model.report import Finding, Fix, Span
+from maskwright.rules.rule import Rule, all_rules, page_of
 
 _LEVELS = {"error": "error", "warning": "warning", "info": "note", "hint": "note"}
 _BASE = "SRCROOT"
@@ -19,7 +19,9 @@ def render_sarif(merged: Merged) -> str:
     driver = {
         "name": "Maskwright",
         "version": version("maskwright"),
-        "rules": [_rule(code) for code in codes],
+        "rules": [
+            _rule(rule) for rule in sorted(all_rules(), key=lambda r: r.code) if rule.code in codes
+        ],
     }
     run = {
         "tool": {"driver": driver},
@@ -31,9 +33,8 @@ def render_sarif(merged: Merged) -> str:
     return json.dumps({"version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
-def _rule(code: str) -> dict[str, object]:
-    page = page_of(code)
-    text = page.read_text(encoding="utf-8") if page else f"# {code}\n\n{code}"
+def _rule(rule: Rule) -> dict[str, object]:
+    code, text = rule.code, page_of(rule.code).read_text(encoding="utf-8")
     sentence = " ".join(text.partition("\n")[2].strip().partition("\n\n")[0].split())
     help_text = {"text": text, "markdown": text}
     return {"id": code, "shortDescription": {"text": sentence}, "help": help_text}

@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from maskwright.cli.terminal import Style, printable, shown_path
-from maskwright.report.edits import automatic_fixes
-from maskwright.report.figures import plural
-from maskwright.report.merged import SEVERITIES, VERDICTS, Merged
-from maskwright.report.model import Kernel
+from maskwright.display.merged import SEVERITIES, Merged
+from maskwright.display.phrases import plural
+from maskwright.model.facts import VERDICTS
+from maskwright.model.report import KernelSummary
+from maskwright.workspace.edits import automatic_fixes
 
 _SOURCES = {
     "script": "by script",
@@ -35,10 +36,10 @@ def render_summary(merged: Merged, style: Style, files: int, offer_fix: bool) ->
     return "\n".join(lines) + "\n"
 
 
-def _unchecked(kernels: list[Kernel], style: Style) -> Iterator[str]:
-    by_reason: dict[str, list[Kernel]] = defaultdict(list)
+def _unchecked(kernels: list[KernelSummary], style: Style) -> Iterator[str]:
+    by_reason: dict[str, list[KernelSummary]] = defaultdict(list)
     for kernel in kernels:
-        by_reason[kernel.reason.partition("\n")[0]].append(kernel)
+        by_reason[str(kernel.reason).partition("\n")[0]].append(kernel)
     for reason, group in sorted(by_reason.items(), key=lambda item: -len(item[1])):
         yield f"{style('warning', 'not checked')}: {printable(reason)}"
         for kernel in group:
@@ -47,7 +48,7 @@ def _unchecked(kernels: list[Kernel], style: Style) -> Iterator[str]:
         yield ""
 
 
-def _coverage(kernels: list[Kernel]) -> str:
+def _coverage(kernels: list[KernelSummary]) -> str:
     sources = Counter(kernel.source for kernel in kernels if kernel.launches)
     files = plural(len({kernel.span.path for kernel in kernels}), "file")
     line = f"Checked {sources.total():,} of {plural(len(kernels), 'kernel')} in {files}"

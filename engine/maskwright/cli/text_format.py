@@ -6,11 +6,11 @@ from functools import cache
 from itertools import groupby
 
 from maskwright.cli.terminal import Style, printable, shown_path, width
-from maskwright.report.edits import patched
-from maskwright.report.figures import byte_size, estimated, percentage
-from maskwright.report.merged import Merged, is_unchecked
-from maskwright.report.model import Finding, Fix, Site, Span
-from maskwright.source.text import SourceText
+from maskwright.display.merged import Merged, is_unchecked
+from maskwright.display.phrases import byte_size, estimated, percentage
+from maskwright.model.report import Finding, Fix, Site, Span
+from maskwright.workspace.edits import patched
+from maskwright.workspace.text import SourceText
 
 _EXCERPT_LINES = 6
 _HEADINGS = ("line", "kernel", "op", "verdict", "lanes", "active", "bytes", "attempted", "")
@@ -20,7 +20,7 @@ _Sources = Callable[[str], SourceText]
 
 
 def render_text(merged: Merged, style: Style, all_sites: bool) -> str:
-    """Without `all_sites`, the table lists only the sites that are undecided."""
+    """The findings, then a table of the undecided sites, or of `all_sites`."""
     sources = cache(_source)
     # One missing module can stop hundreds of files, and is explained once.
     alike: dict[object, list[Finding]] = {}
@@ -121,5 +121,5 @@ def _cells(site: Site) -> tuple[str, ...]:
         site.op,
         site.verdict,
         *(estimated(count, site.exact) if site.lanes else "-" for count in counts),
-        printable(site.reason.partition("\n")[0]),
+        printable(str(site.reason or "").partition("\n")[0]),
     )

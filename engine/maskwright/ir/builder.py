@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
-from maskwright.ir.counters import find_bounds
+from maskwright.ir.induction import find_bounds
 from maskwright.ir.nodes import Access, Carry, Kernel, Loop, Node, Step
+from maskwright.ir.ops import Op
 from maskwright.ir.types import BOOL, I32, Type
+from maskwright.model.facts import AccessForm, AccessKind
+from maskwright.model.reasons import Reason
 
 
 class Builder:
@@ -20,14 +23,14 @@ class Builder:
         self._steps = self.kernel.body
         self._serial = 0
 
-    def make(self, op: str, args: tuple[Node, ...], type_: Type, attr: Any = None) -> Node:
+    def make(self, op: Op, args: tuple[Node, ...], type_: Type, attr: Any = None) -> Node:
         """A node that no step computes."""
         self._serial += 1
         if len(type_.shape) > self.kernel.rank:
             self.kernel.rank = len(type_.shape)
         return Node(op, args, type_, attr, self.label, self._serial)
 
-    def emit(self, op: str, args: tuple[Node, ...], type_: Type, attr: Any = None) -> Node:
+    def emit(self, op: Op, args: tuple[Node, ...], type_: Type, attr: Any = None) -> Node:
         node = self.make(op, args, type_, attr)
         self._steps.append(node)
         return node
@@ -35,40 +38,40 @@ class Builder:
     def constant(self, value: int | float, type_: Type) -> Node:
         key = (repr(value), type_)
         if key not in self.constants:
-            self.constants[key] = self.make("const", (), type_, value)
+            self.constants[key] = self.make(Op.CONST, (), type_, value)
             self.constants[key].serial = 0  # constants stand before everything else
         return self.constants[key]
 
-    def opaque(self, type_: Type, reason: str) -> Node:
-        return self.emit("opaque", (), type_, reason)
+    def opaque(self, type_: Type, reason: Reason) -> Node:
+        return self.emit(Op.OPAQUE, (), type_, reason)
 
     def arange(self, size: int) -> Node:
-        return self.emit("make_range", (), Type(I32.element, (size,)), 0)
+        return self.emit(Op.MAKE_RANGE, (), Type(I32.element, (size,)), 0)
 
     def permute(self, value: Node, axes: tuple[int, ...], shape: tuple[int, ...]) -> Node:
-        return self.emit("permute", (value,), value.type._replace(shape=shape), axes)
+        return self.emit(Op.PERMUTE, (value,), value.type._replace(shape=shape), axes)
 
     def both(self, left: Node | None, right: Node) -> Node:
-        return self.emit("andi", (left, right), right.type) if left else right
+        return self.emit(Op.ANDI, (left, right), right.type) if left else right
 
     def negate(self, condition: Node) -> Node:
-        return self.emit("xori", (condition, self.constant(1, BOOL)), condition.type)
+        return self.emit(Op.XORI, (condition, self.constant(1, BOOL)), condition.type)
 
     def select(self, condition: Node, chosen: Node, other: Node) -> Node:
         if chosen is other:
             return chosen
-        return self.emit("select", (condition, chosen, other), chosen.type)
+        return self.emit(Op.SELECT, (condition, chosen, other), chosen.type)
 
     def access(
         self,
-        kind: Literal["load", "store", "atomic"],
+        kind: AccessKind,
         pointer: Node,
         mask: Node | None,
         values: tuple[Node, ...],
         operation: str = "",
-        form: Literal["pointer", "block-pointer", "descriptor"] = "pointer",
+        form: AccessForm = "pointer",
     ) -> Node:
-        if mask and mask.op == "const" and mask.attr:
+        if mask and mask.op is Op.CONST and mask.attr:
             mask = None
         index = len(self.kernel.accesses)
         access = Access(
@@ -84,19 +87,19 @@ class Builder:
             self.callers,
         )
         element = pointer.type.of(pointer.type.element)
-        access.node = self.emit(kind, (*access.inputs, *values), element, access)
+        access.node = self.emit(Op(kind), (*access.inputs, *values), element, access)
         self.kernel.accesses.append(access)
         return access.node
 
-    def promise(self, kind: Literal["assert", "assume"], condition: Node) -> None:
+    def assumption(self, op: Op, condition: Node) -> None:
         guard = self.guard or self.constant(1, BOOL)
-        self.kernel.promises.append(self.emit(kind, (condition, guard), BOOL, self.loops))
+        self.kernel.assumptions.append(self.emit(op, (condition, guard), BOOL, self.loops))
 
     def open_loop(self, initial: list[Node]) -> Loop:
         loop = Loop(self.label, self.guard, len(self.loops), self._serial + 1)
         for value in initial:
             carry = Carry(loop, value)
-            carry.inside = self.make("carried", (), value.type, carry)
+            carry.inside = self.make(Op.CARRIED, (), value.type, carry)
             loop.carries.append(carry)
         return loop
 
@@ -109,7 +112,7 @@ class Builder:
         self._steps.append(loop)
         self.kernel.loops.append(loop)
         for carry, value in zip(loop.carries, following, strict=True):
-            carry.result = self.make("result", (carry.inside, *loop.controls), value.type, carry)
+            carry.result = self.make(Op.RESULT, (carry.inside, *loop.controls), value.type, carry)
         return [c.initial if c.next is c.inside else c.result for c in loop.carries]
 
     @contextmanager

@@ -3,7 +3,8 @@
 import hashlib
 import re
 from functools import lru_cache
-from typing import NamedTuple
+
+from maskwright.model.launch import Launch, Place
 
 _DEFINITION = re.compile(r"^(#loc\d*) = loc\((.*)\)\n?", re.MULTILINE)
 _POSITION = re.compile(r'"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
@@ -11,24 +12,18 @@ _LABEL = re.compile(r"#loc\d*")
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 
 
-class Position(NamedTuple):
-    path: str
-    line: int
-    column: int  # as Triton gives it: at or inside the expression, depending on the version
-
-
 @lru_cache(maxsize=256)
-def positions(ir: str) -> dict[str, Position]:
+def positions(ir: str) -> dict[str, Place]:
     """The position of each label that has one."""
     definitions = dict(_DEFINITION.findall(ir))
-    found: dict[str, Position] = {}
+    found: dict[str, Place] = {}
 
-    def resolve(label: str) -> Position | None:
+    def resolve(label: str) -> Place | None:
         if label in found:
             return found[label]
         text = definitions.get(label, "")
         if direct := _POSITION.match(text):
-            return Position(unescape(direct[1]), int(direct[2]), int(direct[3]))
+            return Place(unescape(direct[1]), int(direct[2]), int(direct[3]))
         # A named or call-site location wraps another; the callee comes first.
         inner = _LABEL.search(text)
         return resolve(inner[0]) if inner and inner[0] != label else None
@@ -41,15 +36,20 @@ def positions(ir: str) -> dict[str, Position]:
 
 @lru_cache(maxsize=256)
 def code_digest(ir: str) -> str:
-    """Equal for two modules that differ only in where their source stands."""
+    """A digest that is equal for two modules which differ only in source locations."""
     return hashlib.sha256(_DEFINITION.sub("", ir).encode()).hexdigest()
 
 
 def unescape(text: str) -> str:
-    """MLIR prints the bytes outside ASCII as two hex digits after a backslash."""
+    """The text of an MLIR string, which has two hex digits for each byte outside ASCII."""
     if "\\" not in text:
         return text
     raw = _ESCAPE.sub(
         lambda m: bytes.fromhex(m[1].decode()) if len(m[1]) == 2 else m[1], text.encode()
     )
     return raw.decode(errors="surrogateescape")
+
+
+def place_of(launch: Launch, label: str) -> Place:
+    """Where a label stands, or else the kernel's `def`."""
+    return positions(launch.ir).get(label) or launch.kernel.place

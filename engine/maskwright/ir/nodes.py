@@ -4,26 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
+from maskwright.ir.ops import Op
 from maskwright.ir.types import Type
+from maskwright.model.facts import AccessForm, AccessKind
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
-    """One value. `op` is the MLIR name without its dialect, or one of these.
+    """One value. `args` holds all that it depends on, so a loop's variables make cycles."""
 
-    - param: `attr` is its position; const: `attr` is its value
-    - same: a splat or broadcast; permute: `attr[i]` is the result's axis for the operand's axis i
-    - load, store, atomic: `attr` is the Access; assert, assume: `args` are condition and guard
-    - index, carried, result: a loop's variables; `attr` is the Loop, or the Carry
-    - reduce, scan: `attr` is the Combiner; part: `attr` picks one of their results
-    - opaque: a value with no rule; `attr` is the reason
-
-    `args` holds all that the value depends on, so a loop's variables make cycles.
-    """
-
-    op: str
+    op: Op
     args: tuple[Node, ...]
     type: Type
     attr: Any = None
@@ -34,8 +26,8 @@ class Node:
 @dataclass(slots=True, eq=False)
 class Access:
     index: int
-    kind: Literal["load", "store", "atomic"]
-    form: Literal["pointer", "block-pointer", "descriptor"]
+    kind: AccessKind
+    form: AccessForm
     pointer: Node
     mask: Node | None
     guard: Node | None  # the branch conditions within the innermost loop
@@ -103,7 +95,7 @@ class Kernel:
     parameters: list[Node] = field(default_factory=list)
     body: list[Step] = field(default_factory=list)
     accesses: list[Access] = field(default_factory=list)
-    promises: list[Node] = field(default_factory=list)  # assert and assume nodes
+    assumptions: list[Node] = field(default_factory=list)  # assert and assume nodes
     loops: list[Loop] = field(default_factory=list)
     rank: int = 1  # the highest of any tile
 

@@ -19,7 +19,7 @@ _FUNCTION = re.compile(r"^ *tt\.func ", re.MULTILINE)
 
 
 @dataclass(slots=True)
-class Op:
+class Operation:
     name: str
     results: list[str]
     text: str  # all that follows the name, and what follows its regions
@@ -36,7 +36,7 @@ class Op:
 
     @property
     def result_type(self) -> Type:
-        """Right for ops that print `-> T` or `to T`, or their result's type first."""
+        """The result's type, for ops that print `-> T` or `to T`, or that type first."""
         return parse_type(self._results_text())
 
     @property
@@ -66,11 +66,11 @@ class Op:
 class Block:
     name: str
     parameters: list[tuple[str, Type]]
-    ops: list[Op] = field(default_factory=list)
+    ops: list[Operation] = field(default_factory=list)
 
 
-class Module:
-    """Parses each function when it is first asked for."""
+class IrModule:
+    """A printed module. Each function is parsed when it is first asked for."""
 
     def __init__(self, text: str) -> None:
         self._texts: dict[str, str] = {}
@@ -114,7 +114,7 @@ def _region(lines: Iterator[str], entry: list[tuple[str, Type]]) -> tuple[list[B
     raise ValueError("the IR ends inside a region")
 
 
-def _op(match: re.Match[str], lines: Iterator[str]) -> Op:
+def _op(match: re.Match[str], lines: Iterator[str]) -> Operation:
     results, name, text = match.groups()
     regions = []
     last = text
@@ -125,7 +125,7 @@ def _op(match: re.Match[str], lines: Iterator[str]) -> Op:
         text += last
     body, marker, location = text.rpartition(" loc(")
     label = location[:-1] if location.startswith("#") else ""
-    return Op(name, _results(results), body if marker else text, label, regions)
+    return Operation(name, _results(results), body if marker else text, label, regions)
 
 
 def _results(text: str | None) -> list[str]:

@@ -29,6 +29,10 @@ class Type(NamedTuple):
     def is_int(self) -> bool:
         return self.element[0] == "i" and not self.pointer
 
+    @property
+    def is_bool(self) -> bool:
+        return self.element == "i1" and not self.pointer
+
     def of(self, element: str) -> "Type":
         return Type(element, self.shape)
 

@@ -8,10 +8,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from maskwright.project import find_project
-from maskwright.recording import format, journal
+from maskwright.recording import format
 from maskwright.recording.entries import Entry, Recording, merged
 from maskwright.recording.store import Store
+from maskwright.workspace.project import project_root
 
 _MOST_ENTRIES = 64  # for each file
 _CANNOT_RUN = 2
@@ -19,7 +19,7 @@ _CANNOT_RUN = 2
 
 def record_command(command: list[str]) -> int:
     """Returns the command's exit status."""
-    store = Store.of_project(find_project(os.path.realpath(os.getcwd())).root)
+    store = Store.of_project(str(project_root(Path.cwd())))
     with tempfile.TemporaryDirectory(prefix="maskwright-record-") as folder:
         try:
             status = _run(command, folder)
@@ -27,7 +27,7 @@ def record_command(command: list[str]) -> int:
             _say(f"cannot run `{command[0]}`: {error.strerror}")
             return _CANNOT_RUN
         files = sorted(Path(folder).iterdir())
-        found = journal.entries_by_file(x for file in files for x in file.read_bytes().splitlines())
+        found = format.entries_by_file(x for file in files for x in file.read_bytes().splitlines())
     origin = _name_of(command)
     try:
         for path, entries in found.items():
@@ -65,7 +65,7 @@ def _run(command: list[str], journals: str) -> int:
 
 
 def _add(store: Store, path: str, entries: list[Entry]) -> None:
-    """New entries replace those of the same kernels."""
+    """Store new entries, in place of older ones for the same kernels."""
     try:
         earlier = store.read(path).entries
     except format.Damaged as damage:
@@ -80,15 +80,15 @@ def _add(store: Store, path: str, entries: list[Entry]) -> None:
 
 
 def _varied(entries: list[Entry]) -> list[Entry]:
-    """Where there are too many, those that add nothing go first."""
+    """The entries to keep. Where there are too many, those that add nothing are dropped."""
     features: set[tuple[str, str]] = set()
-    novel: list[Entry] = []
+    distinct_entries: list[Entry] = []
     others: list[Entry] = []
     for entry in entries:
-        (others if entry.features <= features else novel).append(entry)
+        (others if entry.features <= features else distinct_entries).append(entry)
         features |= entry.features
     others.sort(key=_size, reverse=True)
-    return [*novel, *others[: max(_MOST_ENTRIES - len(novel), 1)]]
+    return [*distinct_entries, *others[: max(_MOST_ENTRIES - len(distinct_entries), 1)]]
 
 
 def _size(entry: Entry) -> int:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from maskwright.adapter import launch_spy
-from maskwright.recording.calls import Descriptor, Named, Tensor, Value
+from maskwright.model.call import Descriptor, Named, Tensor, Value
+from maskwright.runtime.compat import launch_spy
 
 # Gives the values of a flat integer tensor, or None.
 Reader = Callable[[Any], NDArray[Any] | None]

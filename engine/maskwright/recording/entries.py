@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from maskwright.recording.calls import Call
+from maskwright.model.call import Call
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,14 @@ import json
 import math
 import os
 import zlib
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from maskwright.recording.calls import Call, Descriptor, Named, Tensor, Value
-from maskwright.recording.entries import Entry, KernelLaunch, Recording, Stamp
+from maskwright.model.call import Call, Descriptor, Named, Tensor, Value
+from maskwright.recording.entries import Entry, KernelLaunch, Recording, Stamp, merged
 
 NAME = "maskwright-recording"
 VERSION = 1
@@ -36,7 +38,7 @@ def dumps(recording: Recording) -> str:
 
 
 def loads(text: str | bytes, path: str) -> Recording:
-    """`path` is where the file of the kernels is now. Raises Damaged."""
+    """The recording in a text, for the kernels' file at `path`. Raises Damaged."""
     try:
         body = json.loads(text)
     except (ValueError, RecursionError):
@@ -229,3 +231,20 @@ def _inflated(text: str) -> bytes:
     if not stream.eof:
         raise ValueError("contents are cut short or too large")
     return data
+
+
+def journal_line(recording: Recording) -> bytes:
+    return f"{json.dumps(recording.path)}\t{dumps(recording)}\n".encode()
+
+
+def entries_by_file(lines: Iterable[bytes]) -> dict[str, list[Entry]]:
+    """The entries in the journal lines that recording processes wrote."""
+    found: dict[str, list[Entry]] = defaultdict(list)
+    for each in lines:
+        head, _, body = each.partition(b"\t")
+        try:
+            recording = loads(body, json.loads(head))
+        except (Damaged, ValueError):
+            continue  # its process was killed while writing it
+        found[recording.path] += recording.entries
+    return {path: merged(entries) for path, entries in found.items()}

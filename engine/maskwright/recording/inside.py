@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from maskwright.adapter import launch_spy
-from maskwright.recording import journal
+from maskwright.recording import format
 from maskwright.recording.entries import Recording
 from maskwright.recording.recorder import Recorder
+from maskwright.runtime.compat import launch_spy
 
 
 def start(folder: str) -> None:
@@ -18,7 +18,7 @@ def start(folder: str) -> None:
 
     def append(recording: Recording) -> None:
         with open(os.path.join(folder, f"{os.getpid()}-{threading.get_ident()}"), "ab") as file:
-            file.write(journal.line(recording))
+            file.write(format.journal_line(recording))
 
     interpreted = os.environ.get("TRITON_INTERPRET", "0") not in ("", "0")
     # Asking whether a GPU is present would start CUDA before the program means to.

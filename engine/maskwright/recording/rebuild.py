@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from maskwright.adapter import launch_spy
-from maskwright.recording.calls import VARIADIC, Call, Descriptor, Named, Tensor, Value
+from maskwright.model.call import VARIADIC, Call, Descriptor, Named, Tensor, Value
 from maskwright.recording.signatures import find, parameters_of
+from maskwright.runtime.compat import launch_spy
+from maskwright.runtime.tensors.allocation import skipped_version
+from maskwright.runtime.tensors.history import NOT_RECORDED
 
 
-class Unfit(Exception):
+class StaleCall(Exception):
     """The call no longer fits the code."""
 
 
 def invoke(call: Call, namespace: Mapping[str, Any], built: dict[str, Any] | None = None) -> None:
-    """Raises Unfit, or what the code raises. `built` receives the live arguments."""
+    """Raises StaleCall, or what the code raises. `built` receives the live arguments."""
     target = find(namespace, call.function)
     if target is None:
-        raise Unfit(f"`{call.function.removesuffix('.apply')}` is no longer defined")
+        raise StaleCall(f"`{call.function.removesuffix('.apply')}` is no longer defined")
     builder = _Builder(call)
     values = {name: builder.value(value) for name, value in call.arguments.items()}
     if built is not None:
@@ -68,16 +70,16 @@ def _outputs(result: Any) -> Iterator[Any]:
 def _launch(target: Any, call: Call, values: dict[str, Any]) -> None:
     kernel = launch_spy.innermost_kernel(target)
     if kernel is None:
-        raise Unfit(f"`{call.function}` is no longer a kernel")
+        raise StaleCall(f"`{call.function}` is no longer a kernel")
     if not set(launch_spy.parameter_names(kernel)) <= set(values):
-        raise Unfit(f"the parameters of `{call.function}` have changed")
+        raise StaleCall(f"the parameters of `{call.function}` have changed")
     kernel[call.grid](**values)
 
 
 def _bind(
     target: Callable[..., Any], call: Call, values: dict[str, Any]
 ) -> tuple[list[Any], dict[str, Any]]:
-    """Match by name, so that added, removed and reordered parameters do no harm."""
+    """A call's args and kwargs, matched by name so that edits to parameters do no harm."""
     parameters = parameters_of(target)
     extra = list(values.pop(VARIADIC, ()))
     by_position = call.function.endswith(".apply") or bool(extra)
@@ -94,7 +96,7 @@ def _bind(
             args += extra
             given = len(args) if extra else given
         elif parameter.name not in values and parameter.default is parameter.empty:
-            raise Unfit(f"`{call.function}` has a new parameter `{parameter.name}`")
+            raise StaleCall(f"`{call.function}` has a new parameter `{parameter.name}`")
         elif parameter.kind is parameter.KEYWORD_ONLY or (
             not by_position and parameter.default is not parameter.empty
         ):
@@ -107,7 +109,7 @@ def _bind(
 
 
 def _with_renames(values: dict[str, Any], parameters: list[inspect.Parameter]) -> dict[str, Any]:
-    """An unknown name at the very position of a missing parameter was renamed."""
+    """The values, with an unknown name taken for the missing parameter in its position."""
     known = [parameter.name for parameter in parameters]
     named = [
         p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD and p.default is p.empty
@@ -184,11 +186,13 @@ def _fill(storage: Any, tensor: Tensor) -> Any:
             part.fill_(values.item())
         else:
             part.copy_(torch.from_numpy(values.copy()))
+    elif tensor.holds_indices and (version := skipped_version(storage)) and version.never_written:
+        version.missing = NOT_RECORDED
     return storage
 
 
 def _torch_dtype(name: str) -> Any:
     dtype = vars(torch).get(name)
     if not isinstance(dtype, torch.dtype):
-        raise Unfit(f"this torch has no type `{name}`")
+        raise StaleCall(f"this torch has no type `{name}`")
     return dtype

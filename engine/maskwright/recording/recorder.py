@@ -9,23 +9,23 @@ from typing import Any
 
 import torch
 
-from maskwright.adapter import launch_spy
-from maskwright.adapter.launch_spy import Seen
-from maskwright.recording.calls import Call, Value, tensors_in
+from maskwright.model.call import Call, Value, tensors_in
 from maskwright.recording.describe import Describer, Indescribable, Reader
 from maskwright.recording.entries import Entry, KernelLaunch, Recording, Stamp
-from maskwright.recording.stamps import host_digest
 from maskwright.recording.watch import (
-    Visit,
     Watcher,
+    WrapperCall,
     launching_frame,
-    real_path,
     unwatched,
     users_frames,
     visit_behind,
 )
-from maskwright.source.outline import Outline
-from maskwright.source.text import SourceText
+from maskwright.runtime.compat import launch_spy
+from maskwright.runtime.compat.launch_spy import Seen
+from maskwright.workspace.digests import host_digest
+from maskwright.workspace.origins import is_installed, real_path
+from maskwright.workspace.outline import Outline
+from maskwright.workspace.text import SourceText
 
 _LAYOUTS = 16  # for each function; past that, only calls of twice the size are read
 _REPEATS = 2  # of one layout, since its indices may differ
@@ -33,7 +33,7 @@ _CONFIGS = 4  # launches of one kernel that are kept in full behind one call
 
 
 class Recorder:
-    """Keeps a varied few, so that a long run costs little and gives a small recording."""
+    """Notes launches and their calls. It keeps a varied few, so long runs cost little."""
 
     def __init__(
         self, sink: Callable[[Recording], None], read: Reader, *, testing: bool, cpu_is_gpu: bool
@@ -68,7 +68,7 @@ class Recorder:
         path, name = real_path(seen.code.co_filename), seen.code.co_name
         traits = _traits(seen)
         visit = visit_behind(seen.code, frame)
-        if visit and not self._is_news(visit, (path, name, traits)):
+        if visit and not self._is_new(visit, (path, name, traits)):
             return
         launch = KernelLaunch(name, traits)
         if visit is None or not self._testing:
@@ -76,11 +76,11 @@ class Recorder:
                 launch = self._in_detail(launch, seen, frame, visit)
         if visit or launch.call:
             files = {each.f_code.co_filename for each in users_frames(frame) if self._testing}
-            stamps = tuple(self._stamp(f, "") for f in sorted(files) if "-packages/" not in f)
+            stamps = tuple(self._stamp(f, "") for f in sorted(files) if not is_installed(f))
             entry = Entry(self._origin, visit.call if visit else None, (launch,), stamps)
             self._sink(Recording(path, (entry,)))
 
-    def _is_news(self, visit: Visit, launch: object) -> bool:
+    def _is_new(self, visit: WrapperCall, launch: object) -> bool:
         if visit.with_contents:
             key: object = (repr(visit.call), *(t.data for t in visit.call.tensors()), launch)
         elif any(tensor.holds_indices for tensor in visit.call.tensors()):
@@ -92,7 +92,7 @@ class Recorder:
         return not known
 
     def _in_detail(
-        self, launch: KernelLaunch, seen: Seen, frame: FrameType, visit: Visit | None
+        self, launch: KernelLaunch, seen: Seen, frame: FrameType, visit: WrapperCall | None
     ) -> KernelLaunch:
         self._in_full[visit, launch.kernel] += 1
         if visit and self._in_full[visit, launch.kernel] > _CONFIGS:
@@ -109,7 +109,7 @@ class Recorder:
         return KernelLaunch(launch.kernel, launch.traits, call, stamp)
 
     def _describe(self, function: str, values: dict[str, Any]) -> tuple[dict[str, Value], bool]:
-        """Reading contents waits for the GPU, so it is done only for calls that will be kept."""
+        """A call's arguments. Contents are read only for calls to keep: that waits for the GPU."""
         outline = Describer(None, self._cpu_is_gpu).arguments(values)
         layout = repr([value for value in outline.values() if not isinstance(value, float)])
         size = max((tensor.span for tensor in tensors_in(outline)), default=0)

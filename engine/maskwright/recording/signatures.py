@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from maskwright.adapter import launch_spy
+from maskwright.runtime.compat import launch_spy
 
 
 def find(namespace: Mapping[str, Any], dotted: str) -> Any:
-    """None where there is no such thing."""
+    """The object with a dotted name in a namespace, or None."""
     first, *rest = dotted.split(".")
     found = namespace.get(first)
     for name in rest:
@@ -28,7 +28,7 @@ def takes_context(function_class: Any) -> bool:
 
 
 def _written(target: Any) -> Any:
-    """A custom operator takes what its function does, but shows no signature."""
+    """The function behind a custom operator, which shows no signature of its own."""
     return target if launch_spy.innermost_kernel(target) else launch_spy.python_function(target)
 
 

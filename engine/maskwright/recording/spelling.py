@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from maskwright.recording.calls import VARIADIC, Call, Descriptor, Named, Tensor, Value
+from maskwright.model.call import VARIADIC, Call, Descriptor, Named, Tensor, Value
 
 SHORT_NAMES = {
     "float64": "f64",
@@ -60,7 +60,7 @@ def spell(value: Value) -> str:
 
 
 def _spell_tensor(tensor: Tensor) -> str:
-    if tensor.is_dense:
+    if tensor.is_contiguous:
         text = _spell_dense(tensor, tensor.shape)
     else:
         text = (

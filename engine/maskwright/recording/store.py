@@ -6,8 +6,7 @@ from pathlib import Path
 
 from maskwright.recording import format
 from maskwright.recording.entries import Recording
-
-_INSTALLED = {"site-packages", "dist-packages"}
+from maskwright.workspace.origins import is_installed
 
 
 class Store:
@@ -24,7 +23,7 @@ class Store:
         return next((file for file in self._files(path) if file.exists()), None)
 
     def read(self, path: str) -> Recording:
-        """Empty where there is none. Raises `format.Damaged`."""
+        """The recording for a source file; empty if there is none. Raises `format.Damaged`."""
         file = self.locate(path)
         try:
             return Recording(path) if file is None else format.loads(file.read_bytes(), path)
@@ -32,7 +31,7 @@ class Store:
             raise format.Damaged(f"cannot be read: {error.strerror}") from None
 
     def write(self, recording: Recording) -> None:
-        """Readers see the old file or the new one, never a part. Raises OSError."""
+        """Replace a recording atomically. Raises OSError."""
         file = self._files(recording.path)[0]
         file.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=file.parent, prefix=".writing-") as folder:
@@ -44,12 +43,12 @@ class Store:
             draft.replace(file)
 
     def _files(self, path: str) -> list[Path]:
-        """A library may be installed where it was recorded and checked out where it is read."""
+        """Where a recording may lie: by project path, and by package for installed code."""
         source = Path(path)
         top = source.parent
         while (top / "__init__.py").exists() and top != top.parent:
             top = top.parent
         names = [Path("_installed") / source.relative_to(top)]
-        if source.is_relative_to(self._root) and not _INSTALLED & set(source.parts):
+        if source.is_relative_to(self._root) and not is_installed(path):
             names.insert(0, source.relative_to(self._root))
         return [self.folder / f"{name}.json" for name in names]

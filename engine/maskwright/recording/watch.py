@@ -8,43 +8,39 @@ the frame.
 from __future__ import annotations
 
 import inspect
-import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import takewhile
 from types import CodeType, FrameType
 from typing import Any
 
 import torch
 
-from maskwright.adapter import launch_spy
-from maskwright.recording.calls import VARIADIC, Call, Tensor, Value
+from maskwright.model.call import VARIADIC, Call, Tensor, Value
 from maskwright.recording.describe import Describer
 from maskwright.recording.signatures import find, is_autograd_function, parameters_of, takes_context
+from maskwright.runtime.compat import launch_spy
+from maskwright.workspace.origins import frames, is_installed, is_project_file, real_path
 
 _NOT_USERS = ("torch", "triton", "maskwright", "_pytest", "pluggy")
-_STANDARD = os.path.dirname(os.__file__) + os.sep
 
 # Describes the arguments of a call to the named function, and tells whether it read their
 # contents. It raises where it cannot.
 Describe = Callable[[str, dict[str, Any]], tuple[dict[str, Value], bool]]
 
-real_path = cache(os.path.realpath)
-
 
 @dataclass(eq=False)
-class Visit:
+class WrapperCall:
     """A call in progress. It gains gradients when its backward pass starts."""
 
     call: Call
     with_contents: bool
 
     @launch_spy.hidden_from_compiler
-    def __call__(self, frame: FrameType, event: str, argument: Any) -> Visit:
+    def __call__(self, frame: FrameType, event: str, argument: Any) -> WrapperCall:
         return self
 
 
@@ -63,7 +59,7 @@ class Watcher:
         self._only = only
         self._hosts: dict[CodeType, _Host | None] = {}
         self._files: dict[str, bool] = {}
-        self._by_context: weakref.WeakKeyDictionary[Any, Visit] = weakref.WeakKeyDictionary()
+        self._by_context: weakref.WeakKeyDictionary[Any, WrapperCall] = weakref.WeakKeyDictionary()
 
     @launch_spy.hidden_from_compiler
     def start(self) -> None:
@@ -81,7 +77,7 @@ class Watcher:
             sys.settrace(outer)
 
     @launch_spy.hidden_from_compiler
-    def trace(self, frame: FrameType, event: str, argument: Any) -> Visit | None:
+    def trace(self, frame: FrameType, event: str, argument: Any) -> WrapperCall | None:
         if self._files.get(frame.f_code.co_filename) is False:
             return None
         try:
@@ -91,7 +87,7 @@ class Watcher:
         frame.f_trace_lines = visit is None
         return visit
 
-    def _enter(self, frame: FrameType) -> Visit | None:
+    def _enter(self, frame: FrameType) -> WrapperCall | None:
         code = frame.f_code
         if code not in self._hosts:
             self._hosts[code] = _host(frame) if self._is_watched(frame) else None
@@ -109,19 +105,21 @@ class Watcher:
             self._by_context[context] = visit
         return visit
 
-    def _describe_visit(self, host: _Host, code: CodeType, values: dict[str, Any]) -> Visit | None:
+    def _describe_visit(
+        self, host: _Host, code: CodeType, values: dict[str, Any]
+    ) -> WrapperCall | None:
         arguments, with_contents = self._describe(host.name, _without_defaults(values, host))
         call = Call(real_path(code.co_filename), host.name, arguments)
         return (
-            Visit(call, with_contents) if call.tensors() else None
+            WrapperCall(call, with_contents) if call.tensors() else None
         )  # a driver or a test takes none
 
-    def _enter_backward(self, context: Any, values: dict[str, Any]) -> Visit | None:
+    def _enter_backward(self, context: Any, values: dict[str, Any]) -> WrapperCall | None:
         visit = self._by_context.get(context)
         if visit is not None:
             given = [*values.pop(VARIADIC, ()), *values.values()]
             layouts = (Describer(None).tensor(g) for g in given if isinstance(g, torch.Tensor))
-            unusual = (Tensor(t.dtype, t.shape, t.strides) for t in layouts if not t.is_dense)
+            unusual = (Tensor(t.dtype, t.shape, t.strides) for t in layouts if not t.is_contiguous)
             gradients = tuple(dict.fromkeys((*(visit.call.gradients or ()), *unusual)))
             visit.call = replace(visit.call, gradients=gradients)
         return visit
@@ -150,7 +148,7 @@ def unwatched() -> Iterator[None]:
             sys.settrace(tracer)
 
 
-def visit_behind(kernel: CodeType, frame: FrameType | None) -> Visit | None:
+def visit_behind(kernel: CodeType, frame: FrameType | None) -> WrapperCall | None:
     """The outermost call into the kernel's file, or else into the file that launches it."""
     visit = next(_visits(frame, real_path(kernel.co_filename)), None)
     if visit is None and (launcher := launching_frame(kernel, frame)):
@@ -167,36 +165,26 @@ def launching_frame(kernel: CodeType, frame: FrameType | None) -> FrameType | No
 
 
 def users_frames(frame: FrameType | None) -> Iterator[FrameType]:
-    """From the innermost out, and no farther than a test."""
-    inside = takewhile(lambda f: f.f_globals.get("__package__") != "_pytest", _frames(frame))
+    """The user's frames, from the innermost out, and no farther than a test."""
+    inside = takewhile(lambda f: f.f_globals.get("__package__") != "_pytest", frames(frame))
     return filter(is_users, inside)
 
 
 def is_users(frame: FrameType) -> bool:
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    if package in _NOT_USERS or frame.f_code.co_filename.startswith("<"):
-        return False
-    return (
-        not frame.f_code.co_filename.startswith(_STANDARD)
-        or "-packages" in frame.f_code.co_filename
-    )
+    """Whether a frame may be a wrapper's, in the project or in a library of kernels."""
+    package, file = str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code.co_filename
+    return package not in _NOT_USERS and (is_project_file(file) or is_installed(file))
 
 
-def _frames(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
-
-
-def _visits(frame: FrameType | None, path: str) -> Iterator[Visit]:
-    """Inner calls into a file share the outermost one's Visit."""
-    for each in _frames(frame):
-        if isinstance(each.f_trace, Visit) and each.f_trace.call.path == path:
+def _visits(frame: FrameType | None, path: str) -> Iterator[WrapperCall]:
+    """The watched calls on a stack. Inner calls into a file share the outermost one's."""
+    for each in frames(frame):
+        if isinstance(each.f_trace, WrapperCall) and each.f_trace.call.path == path:
             yield each.f_trace
 
 
 def _host(frame: FrameType) -> _Host | None:
-    """None for a function that cannot be called again by its name."""
+    """What is known of a frame's function; None if it cannot be called again by name."""
     code = frame.f_code
     resumes = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
     if "<" in code.co_qualname or code.co_flags & resumes:
@@ -226,7 +214,7 @@ def _arguments(frame: FrameType) -> dict[str, Any]:
 
 
 def _without_defaults(values: dict[str, Any], host: _Host) -> dict[str, Any]:
-    """A later edit to a default should take effect when the call is made again."""
+    """The arguments that differ from their defaults, so that edited defaults take effect."""
     usual = [
         name for name in values if name in host.defaults and values[name] is host.defaults[name]
     ]

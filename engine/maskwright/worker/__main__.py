@@ -7,12 +7,14 @@ import socket
 import sys
 import traceback
 
-from maskwright.job import Job
-from maskwright.report.model import Report
+from maskwright.model.job import Job
+from maskwright.model.report import Report
+from maskwright.runtime.channel import Channel, Kind, Message
+from maskwright.runtime.compat.environment import require_libraries
+from maskwright.runtime.errors import Unusable
 from maskwright.worker import wire
 from maskwright.worker.child import Engine
 from maskwright.worker.warm import WarmProcess
-from maskwright.worker.wire import Channel, Kind, Message
 
 
 def main() -> None:
@@ -32,19 +34,20 @@ def main() -> None:
 
 
 def _warm_up(client: Channel, batch: bool) -> WarmProcess:
-    from maskwright import capture
-    from maskwright.pipeline.check import check_file, warm_up
+    require_libraries()  # it names the cause, where the imports below would only fail
+    from maskwright.driver.stages import check_file, warm_up
+    from maskwright.runtime.capture.session import importing, rehearse
 
     warm_up()
     # cattrs writes its converters on first use, which no child should have to do.
     wire.decode(wire.encode(Job("", "")), Job)
     wire.encode(Report(""))
-    return WarmProcess(client, Engine(check_file, capture.importing, capture.rehearse), batch)
+    return WarmProcess(client, Engine(check_file, importing, rehearse), batch)
 
 
 def _startup_failure() -> str:
     error = sys.exception()
-    if type(error).__name__ == "Unusable":  # by name, as importing capture may be what failed
+    if isinstance(error, Unusable):
         return str(error)
     return f"the worker could not start in {sys.executable}: {error}\n{traceback.format_exc()}"
 

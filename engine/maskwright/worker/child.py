@@ -10,12 +10,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
 
-from maskwright.job import Job
-from maskwright.memo import Memo
-from maskwright.report.model import Report
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job
+from maskwright.model.reasons import Reason
+from maskwright.model.report import Report
+from maskwright.runtime.channel import Channel, Kind, Message
+from maskwright.runtime.fork import die_with
 from maskwright.worker import preload, wire
-from maskwright.worker.fork import DUMP_SIGNAL, die_with
-from maskwright.worker.wire import Channel, Kind, Message, Stop
+from maskwright.worker.limits import DUMP_SIGNAL
+from maskwright.worker.wire import Stop
 
 _QUIET_S = 0.15  # saves that come faster than this would only wait for a rehearsal
 
@@ -23,18 +26,18 @@ _QUIET_S = 0.15  # saves that come faster than this would only wait for a rehear
 class Engine(NamedTuple):
     """What the worker runs. Only the entry point imports it, and with it torch."""
 
-    check_file: Callable[[Job, Memo, Callable[[Report], None]], Report]
+    check_file: Callable[[Job, Cache, Callable[[Report], None]], Report]
     importing: preload.Importing
     rehearse: Callable[[], None]  # takes a check's page faults ahead of the job
 
 
 class Child:
-    def __init__(self, engine: Engine, memo: Memo, preloaded: set[str]) -> None:
+    def __init__(self, engine: Engine, cache: Cache, preloaded: set[str]) -> None:
         self._engine = engine
-        self._memo = memo
+        self._cache = cache
         self._preloaded = preloaded
         self._sending = threading.RLock()
-        self._progress = ("launching", "")
+        self._progress: tuple[str, Reason | None] = ("launching", None)
 
     def run(self, channel: Channel, stack_fd: int) -> None:
         self._channel = channel
@@ -45,9 +48,9 @@ class Child:
         try:
             preload.evict_shadowed(self._preloaded, job)
             self._known_modules = set(sys.modules)
-            self._memo.on_put = lambda key, value: self._send(wire.memo_message(key, value))
+            self._cache.on_put = lambda key, value: self._send(wire.cache_message(key, value))
             os.chdir(job.root)
-            report = self._engine.check_file(job, self._memo, self._interim)
+            report = self._engine.check_file(job, self._cache, self._interim)
             self._publish(replace(report, stage="done"))
         except BaseException:
             stop = Stop("internal", traceback.format_exc())
@@ -60,14 +63,14 @@ class Child:
             for message in self._channel.receive():
                 if message.kind == Kind.JOB:
                     return wire.decode(message.body, Job)
-                self._memo.put(*wire.memo_entry(message))
+                self._cache.put(*wire.cache_entry(message))
 
     def _disown(self) -> None:
-        """In a fork of the check, as for tests: it neither outlives the check nor speaks for it."""
+        """Cut a fork of the check off from the worker's channel, and tie its life to the check."""
         die_with(self._pid)
         self._pid = os.getpid()
         self._channel.socket.close()
-        self._memo.on_put = None
+        self._cache.on_put = None
         faulthandler.disable()
 
     def _interim(self, report: Report) -> None:

@@ -9,11 +9,12 @@ import subprocess
 import sys
 from collections.abc import Callable
 
-from maskwright.job import Job
-from maskwright.report.model import Report
+from maskwright.model.job import Job
+from maskwright.model.report import Report
+from maskwright.runtime.channel import Channel, Kind, Message
 from maskwright.worker import wire
 from maskwright.worker.stopped import stopped_report
-from maskwright.worker.wire import Kind, Message, Stop
+from maskwright.worker.wire import Stop
 
 _EXIT_S = 1.0  # for the warm process to end its children
 
@@ -88,7 +89,7 @@ class _Connection:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self._channel = wire.Channel(ours)
+        self._channel = Channel(ours)
         self._unsent: list[Message] = []  # held until it listens, so that sending never blocks
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(ours, self._read)

@@ -7,30 +7,30 @@ project's files or crash, and the warm process must be spared all three.
 import contextlib
 import importlib
 import os
-import site
 import sys
-import sysconfig
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from functools import cache
 
-from maskwright.job import Job
-from maskwright.worker.wire import Channel, Kind, Message
+from maskwright.model.job import Job
+from maskwright.runtime.channel import Channel, Kind, Message
+from maskwright.workspace.origins import is_project_file
 
 Importing = Callable[[], AbstractContextManager[object]]
 
 
 def worth_keeping(names: Iterable[str], project_files: set[str]) -> list[str]:
-    """Those of these loaded modules that are installed, and that the check was not about."""
+    """The loaded modules among `names` that are installed, and that were not checked."""
     files = {name: file for name in names if (file := _file_of(name))}
     checked = {_package(name) for name, file in files.items() if file in project_files}
-    return [n for n, file in files.items() if _is_installed(file) and _package(n) not in checked]
+    return [
+        n for n, file in files.items() if not is_project_file(file) and _package(n) not in checked
+    ]
 
 
 def evict_shadowed(preloaded: set[str], job: Job) -> None:
     """Forget the preloaded packages that this project has its own copy of, or lives in."""
-    own = set(job.path.split(os.sep)) if _is_installed(job.path) else set()
+    own = set(job.path.split(os.sep)) if not is_project_file(job.path) else set()
     for folder in {os.path.dirname(job.path), job.root, os.path.join(job.root, "src")}:
         with contextlib.suppress(OSError):
             for entry in os.listdir(folder):
@@ -99,7 +99,7 @@ class Preloader:
 
 def _is_tainted(new_modules: list[str]) -> bool:
     files = (_file_of(name) for name in new_modules)
-    return threading.active_count() > 1 or any(f and not _is_installed(f) for f in files)
+    return threading.active_count() > 1 or any(f and is_project_file(f) for f in files)
 
 
 def _package(name: str) -> str:
@@ -113,17 +113,3 @@ def _file_of(name: str) -> str | None:
         return str(spec.origin) if spec.has_location and spec.name == name else None
     except (AttributeError, KeyError):
         return None
-
-
-def _is_installed(file: str) -> bool:
-    return file.startswith(_installation_folders())
-
-
-@cache
-def _installation_folders() -> tuple[str, ...]:
-    standard = (sysconfig.get_path(name) for name in ("stdlib", "platstdlib"))
-    ours = os.path.dirname(os.path.dirname(__file__))  # which may be in a checkout
-    folders = {ours, *standard, *site.getsitepackages(), site.getusersitepackages()}
-    # Module systems such as Spack's and Nix's put each package on PYTHONPATH.
-    folders |= {entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))}
-    return tuple(os.path.join(f, "") for f in folders | set(map(os.path.realpath, folders)))

@@ -7,14 +7,13 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from maskwright.job import Job
-from maskwright.memo import Memo
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job
+from maskwright.runtime.channel import Channel, Kind, Message
 from maskwright.worker import wire
 from maskwright.worker.child import Child, Engine
-from maskwright.worker.fork import Fork
+from maskwright.worker.limits import Watch, WorkerFork
 from maskwright.worker.preload import Preloader
-from maskwright.worker.watch import Watch
-from maskwright.worker.wire import Channel, Kind, Message
 
 _TICK_S = 0.05  # how often limits are enforced
 _IDLE_S = 0.3  # the quiet that comes before preloading
@@ -27,14 +26,14 @@ class WarmProcess:
         self._client = client
         self._engine = engine._replace(rehearse=lambda: None) if batch else engine
         self._batch = batch
-        self._memo = Memo()
+        self._cache = Cache()
         self._preloader = Preloader(engine.importing)
-        self._forks: dict[Fork, Callable[[], None]] = {}  # each with what reads from it
+        self._forks: dict[WorkerFork, Callable[[], None]] = {}  # each with what reads from it
         self._watches: dict[int, Watch] = {}
-        self._spare: Fork | None = None  # forked ahead of its job
-        self._backlog = bytearray()  # memo entries that are newer than the spare
-        self._trial: Fork | None = None
-        self._dying: set[Fork] = set()
+        self._spare: WorkerFork | None = None  # forked ahead of its job
+        self._backlog = bytearray()  # cache entries that are newer than the spare
+        self._trial: WorkerFork | None = None
+        self._dying: set[WorkerFork] = set()
         self._last_job_at = 0.0
 
     def serve(self) -> None:
@@ -89,10 +88,10 @@ class WarmProcess:
         try:
             messages = watch.fork.channel.receive()
         except (EOFError, ValueError):
-            self._mourn(watch)
+            self._report_death(watch)
             return
         for message in messages:
-            if message.kind == Kind.MEMO:
+            if message.kind == Kind.CACHE:
                 self._remember(message)
             elif message.kind == Kind.PROGRESS:
                 watch.progress(message.body.decode())
@@ -104,15 +103,15 @@ class WarmProcess:
                     self._discard(self._watches.pop(watch.ticket).fork)
                     return
 
-    def _mourn(self, watch: Watch) -> None:
+    def _report_death(self, watch: Watch) -> None:
         watch.fork.kill()
-        stop = watch.post_mortem(watch.fork.reap() or 0)
+        stop = watch.cause_of_death(watch.fork.reap() or 0)
         del self._watches[watch.ticket], self._forks[watch.fork]
         watch.fork.release()
         self._client.send(Message(Kind.STOPPED, watch.ticket, wire.encode(stop)))
 
     def _remember(self, message: Message) -> None:
-        self._memo.put(*wire.memo_entry(message))
+        self._cache.put(*wire.cache_entry(message))
         if self._spare:
             self._backlog += message.packed()
             if len(self._backlog) > _BACKLOG_BYTES:
@@ -126,12 +125,12 @@ class WarmProcess:
             if self._preloader.approved:
                 self._preload()
             elif self._trial is None and self._preloader.begin_trial():
-                self._trial = Fork(self._preloader.run_trial, self._channels())
+                self._trial = WorkerFork(self._preloader.run_trial, self._channels())
                 self._forks[self._trial] = partial(self._read_trial, self._trial)
         if self._spare is None:
             self._spare = self._fork_child()
 
-    def _read_trial(self, trial: Fork) -> None:
+    def _read_trial(self, trial: WorkerFork) -> None:
         try:
             self._preloader.harmless += len(trial.channel.receive())
         except EOFError:
@@ -147,9 +146,9 @@ class WarmProcess:
         for watch in self._watches.values():
             watch.excuse(time.monotonic() - started)
 
-    def _fork_child(self) -> Fork:
-        child = Child(self._engine, self._memo, self._preloader.packages)
-        fork = Fork(child.run, self._channels())
+    def _fork_child(self) -> WorkerFork:
+        child = Child(self._engine, self._cache, self._preloader.packages)
+        fork = WorkerFork(child.run, self._channels())
         self._forks[fork] = self._drop_spare  # until it has a job, it can only die
         return fork
 
@@ -161,7 +160,7 @@ class WarmProcess:
             self._discard(self._spare)
         self._spare, self._backlog = None, bytearray()
 
-    def _discard(self, fork: Fork) -> None:
+    def _discard(self, fork: WorkerFork) -> None:
         fork.kill()
         fork.release()
         del self._forks[fork]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from lsprotocol import types
 
-from maskwright.report.edits import automatic_fixes, compatible, edits_of, with_line_ends_of
-from maskwright.report.model import Finding, Fix, Span
-from maskwright.source.text import SourceText
+from maskwright.model.report import Finding, Fix, Span
+from maskwright.workspace.edits import automatic_fixes, compatible, edits_of, with_line_ends_of
+from maskwright.workspace.text import SourceText
 from maskwright_lsp import view
 from maskwright_lsp.documents import Document, Result, read_text
 from maskwright_lsp.editor import Editor
@@ -98,7 +98,7 @@ def _current_text(editor: Editor, path: str) -> SourceText:
 
 
 def _still_applies(editor: Editor, fix: Fix, result: Result) -> bool:
-    """A fix is proven for the text that was checked, and for no other."""
+    """Whether the text is still the one for which a fix was proven."""
     paths = {edit.span.path for edit in fix.edits}
     return all(_current_text(editor, p).digest == result.report.digests.get(p) for p in paths)
 

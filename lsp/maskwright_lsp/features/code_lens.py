@@ -2,8 +2,8 @@
 
 from lsprotocol import types
 
-from maskwright.report.figures import byte_size, estimated, plural
-from maskwright.report.model import Kernel
+from maskwright.display.phrases import byte_size, estimated, plural
+from maskwright.model.report import KernelSummary
 from maskwright_lsp import view
 from maskwright_lsp.documents import Document
 from maskwright_lsp.editor import Editor
@@ -40,7 +40,7 @@ def register(editor: Editor) -> None:
         ]
 
 
-def summary(document: Document, kernel: Kernel) -> str:
+def summary(document: Document, kernel: KernelSummary) -> str:
     if not kernel.launches:
         if document.state == "checking":
             return f"Checking… {document.activity}".rstrip()
@@ -54,6 +54,6 @@ def summary(document: Document, kernel: Kernel) -> str:
     return f"Checked with {launches} · reads {read} · writes {written}{unfinished}"
 
 
-def _title(document: Document, kernel: Kernel) -> str:
+def _title(document: Document, kernel: KernelSummary) -> str:
     title = summary(document, kernel).partition("\n")[0].replace("$(", "$ (")  # an icon in VS Code
     return title if len(title) <= _TITLE_LENGTH else title[: _TITLE_LENGTH - 1] + "…"

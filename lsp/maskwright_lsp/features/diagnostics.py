@@ -4,8 +4,8 @@ import os
 
 from lsprotocol import types
 
-from maskwright.report.codes import page_of
-from maskwright.report.model import Finding, Related
+from maskwright.model.report import Finding, Related
+from maskwright.rules.rule import page_of
 from maskwright_lsp import view
 from maskwright_lsp.documents import Document, Result
 from maskwright_lsp.editor import Editor

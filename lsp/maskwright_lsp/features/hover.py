@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
-from maskwright.report.model import Kernel, Span
+from maskwright.model.report import KernelSummary, Span
 from maskwright_lsp import markdown, view
 from maskwright_lsp.documents import Document, Result
 from maskwright_lsp.editor import Editor
@@ -40,11 +40,11 @@ def register(editor: Editor) -> None:
 
 
 def _depth(span: Span) -> tuple[int, ...]:
-    """Of spans around one position, the innermost has the greatest."""
+    """Sort key for spans around one position; the innermost has the greatest."""
     return span.line, span.column, -span.end_line, -span.end_column
 
 
-def _kernel(document: Document, kernel: Kernel) -> Iterator[str]:
+def _kernel(document: Document, kernel: KernelSummary) -> Iterator[str]:
     yield markdown.prose(summary(document, kernel))
     if kernel.calls:
         yield markdown.block(list(kernel.calls))

@@ -4,10 +4,10 @@ import ast
 import re
 import warnings
 
-from maskwright.report.edits import patched
-from maskwright.report.model import Edit, Finding, Fix, Span
-from maskwright.source.suppression import is_suppressed
-from maskwright.source.text import SourceText
+from maskwright.model.report import Edit, Finding, Fix, Span
+from maskwright.workspace.edits import patched
+from maskwright.workspace.suppression import is_suppressed
+from maskwright.workspace.text import SourceText
 
 # These say that the check did not happen, which no comment can make right.
 _NOT_IGNORABLE = {
@@ -24,7 +24,7 @@ _EXISTING = re.compile(r"#\s*maskwright:\s*ignore\s*\[[^\]]*[^\]\s,]")
 
 
 def ignore_fix(source: SourceText, span: Span, code: str) -> Fix | None:
-    """On the first of the span's lines that can take a comment."""
+    """The edit that adds the comment, on the first of the span's lines that can take one."""
     if code in _NOT_IGNORABLE:
         return None
     for number in range(span.line, span.end_line + 1):
@@ -45,7 +45,7 @@ def _comment(source: SourceText, number: int, code: str) -> Edit:
 
 
 def _parses(source: SourceText) -> bool:
-    """Not so after a comment behind a backslash."""
+    """Whether the text still parses, which it does not with a comment behind a backslash."""
     try:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(source.text)

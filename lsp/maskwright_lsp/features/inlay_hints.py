@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from lsprotocol import types
 
-from maskwright.report.figures import byte_size, estimated, percentage
-from maskwright.report.merged import is_unchecked
-from maskwright.report.model import Site
+from maskwright.display.merged import is_unchecked
+from maskwright.display.phrases import byte_size, estimated, percentage
+from maskwright.model.report import Site
 from maskwright_lsp import view
 from maskwright_lsp.editor import Editor
 
@@ -33,7 +33,7 @@ def register(editor: Editor) -> None:
 
 
 def label(site: Site) -> str:
-    """Within the 43 characters that VS Code shows."""
+    """A site's hint, within the 43 characters that VS Code shows."""
     if site.verdict == "unreached":  # the lens speaks for a whole kernel that was not checked
         return "" if is_unchecked(site) else "not reached"
     parts = [site.verdict.replace("-", " ")]

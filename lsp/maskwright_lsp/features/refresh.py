@@ -15,7 +15,7 @@ _REQUESTS = {
 
 
 class Refresher:
-    """At most one request of each kind is under way, however fast results come."""
+    """Asks the editor to refresh, with at most one request of each kind under way."""
 
     def __init__(self, editor: Editor) -> None:
         self._editor = editor

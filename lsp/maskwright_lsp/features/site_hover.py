@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Iterator
 
-from maskwright.report.figures import byte_size, estimated, percentage, plural
-from maskwright.report.merged import is_unchecked
-from maskwright.report.model import Site, SiteRow
+from maskwright.display.merged import is_unchecked
+from maskwright.display.phrases import byte_size, estimated, percentage, plural
+from maskwright.model.report import Site, SiteRow
 from maskwright_lsp import markdown
 
 _HEADLINES = {
@@ -22,11 +22,11 @@ _LEGEND = {"#": "active", ".": "masked", "+": "some of each"}
 def site_paragraphs(site: Site) -> Iterator[str]:
     """Markdown. Tables are fixed-width blocks, since Neovim does not lay out Markdown's."""
     if is_unchecked(site):
-        yield f"**{site.op}**: {markdown.prose(site.reason)}"
+        yield f"**{site.op}**: {markdown.prose(str(site.reason))}"
         return
     yield f"**{site.op}: {_HEADLINES[site.verdict]}**"
     if site.reason:
-        yield markdown.prose(site.reason)
+        yield markdown.prose(str(site.reason))
     if facts := [*_shared_facts(site), *_totals(site)]:
         yield markdown.block(_aligned(facts) + _edge_picture(site) + _launch_table(site))
 
@@ -48,7 +48,7 @@ _FACTS: dict[str, Callable[[SiteRow], str]] = {
 
 
 def _shared_facts(site: Site) -> Iterator[tuple[str, str]]:
-    """In few lines, since VS Code shows only a dozen at once."""
+    """What all launches share, in few lines, since VS Code shows only a dozen at once."""
     if not site.rows:
         return
     first = site.rows[0]

@@ -1,6 +1,6 @@
 """`maskwright/status`, for clients that declare the experimental capability `maskwrightStatus`."""
 
-from maskwright.report.model import Report
+from maskwright.model.report import Report
 from maskwright_lsp.documents import Document
 from maskwright_lsp.editor import Editor
 

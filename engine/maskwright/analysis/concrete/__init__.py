@@ -1,0 +1,1 @@
+"""Evaluates one launch exactly, for all programs, iterations and lanes at once."""

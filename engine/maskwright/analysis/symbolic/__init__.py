@@ -1,0 +1,1 @@
+"""Evaluates one lane of one program as a formula."""

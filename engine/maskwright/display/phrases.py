@@ -1,0 +1,61 @@
+"""Counts and phrases as messages, the terminal and the editor all show them."""
+
+from collections.abc import Iterable, Sequence
+
+from maskwright.model.launch import Launch, View
+
+_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
+
+
+def listed(numbers: Iterable[int]) -> str:
+    return ", ".join(map(str, numbers))
+
+
+def tensor_phrase(view: View) -> str:
+    return f"{view.name}: {view.dtype}[{listed(view.shape)}]"
+
+
+def grid_rank(launch: Launch) -> int:
+    return max((axis + 1 for axis, size in enumerate(launch.grid) if size != 1), default=1)
+
+
+def config_phrase(launch: Launch) -> str:
+    """The autotune config, or else the constants that shape the tiles."""
+    if launch.config:
+        return launch.config
+    sizes = {n: v for n, v in launch.constants.items() if type(v) is int and v > 1}
+    return ", ".join(f"{name}={value}" for name, value in sizes.items())
+
+
+def launch_phrase(launch: Launch) -> str:
+    grid = f"grid {launch.grid[: grid_rank(launch)]}"
+    config = config_phrase(launch)
+    return f"{grid}, {config}" if config else grid
+
+
+def index_phrase(numbers: Sequence[int]) -> str:
+    return str(numbers[0]) if len(numbers) == 1 else f"({listed(numbers)})"
+
+
+def byte_size(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, len(_UNITS) - 1)
+    scaled = count / 1024**power
+    digits = f"{scaled:.0f}" if scaled >= 100 else f"{scaled:.1f}".removesuffix(".0")
+    return f"{digits} {_UNITS[power]}"
+
+
+def percentage(part: int, whole: int) -> str:
+    """A rounded share, never 0% or 100% unless exact: that would hide a masked tail."""
+    rounded = round(100 * part / whole) if whole else 0
+    if 0 < part < whole and rounded in (0, 100):
+        return "<1%" if rounded == 0 else ">99%"
+    return f"{rounded}%"
+
+
+def estimated(text: str, exact: bool) -> str:
+    return text if exact else f"~{text}"
+
+
+def plural(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith(("ch", "x", "s")) else "s"
+    return f"{count:,} {noun}{ending}"

@@ -1,0 +1,1 @@
+"""Checks one file, stage by stage. All of a check's mutable state is here."""

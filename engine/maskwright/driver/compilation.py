@@ -1,0 +1,65 @@
+"""Runs the compiler's passes in a process of their own, where they may crash or take too long."""
+
+import logging
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+
+from maskwright.analysis.hardware.ttgir import Compiled, compiled_accesses
+from maskwright.driver.state import CheckState
+from maskwright.ir.locations import code_digest
+from maskwright.model.cache import digest
+from maskwright.model.launch import CompileFailure, Launch
+from maskwright.model.results import AnalysedLaunch
+from maskwright.runtime.capture.session import Session
+
+_SMALL_IR = 1 << 16  # characters
+_PATIENCE = 10  # times the allowed processor time, before the process counts as hung
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def compiling(
+    state: CheckState, session: Session, launches: Sequence[AnalysedLaunch], seconds: float
+) -> Iterator[Callable[[], dict[AnalysedLaunch, Compiled]]]:
+    """Gives a function that waits for the results. Launches that took too long are left out."""
+    cache, target = state.cache, state.job.settings.target
+    keys = {
+        each: digest(code_digest(each.launch.ir), target, each.launch.num_warps, each.launch.config)
+        for each in launches
+    }
+    # Small kernels go first, so that one huge kernel does not use up the time of all.
+    by_size = sorted(launches, key=lambda each: len(each.launch.ir) // _SMALL_IR)
+    missing = {keys[each]: each.launch for each in by_size if not cache.get(keys[each])}
+
+    def compile_missing(send: Callable[[object], None]) -> None:
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        with session.unguarded():
+            for key, launch in missing.items():
+                send((key, _compiled(launch, target)))
+
+    def finish() -> dict[AnalysedLaunch, Compiled]:
+        if task:
+            with suppress(EOFError, TimeoutError):
+                for key, result in task.results(seconds * _PATIENCE):
+                    cache.store(key, result)
+            if not cache.get(first := next(iter(missing))):  # it had all the time there is
+                cache.store(first, {})
+        return {each: cache.load(key) for each, key in keys.items() if cache.get(key)}
+
+    with session.fork(compile_missing) if missing else nullcontext() as task:
+        yield finish
+
+
+def _compiled(launch: Launch, target: str) -> Compiled:
+    try:
+        with suppress(CompileFailure):
+            return (
+                compiled_accesses(launch, launch.compiler.layouts(target))
+                if launch.compiler
+                else {}
+            )
+    except Exception:
+        _log.exception("reading the compiler's layouts failed")
+    return {}

@@ -1,0 +1,110 @@
+"""Runs the rules on a check's results."""
+
+import logging
+import traceback
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from maskwright.analysis.hardware.ttgir import Compiled
+from maskwright.driver.compilation import compiling
+from maskwright.driver.state import CheckState
+from maskwright.launches.replay import Replayer
+from maskwright.model.budget import Budget
+from maskwright.model.launch import Place
+from maskwright.model.reasons import Why
+from maskwright.model.report import Failure, FailureKind, Finding, Note, Remedy, Span
+from maskwright.model.results import AnalysedLaunch, Results
+from maskwright.repair.propose import BUDGET_S
+from maskwright.rules.context import Context, typical_launches
+from maskwright.rules.failures import finding_of
+from maskwright.rules.rule import Rule, RuleStage, all_rules
+
+_TYPICAL_KERNELS, _MOST_STRETCH = 3, 4  # a file with more kernels gets more time, up to a point
+_COMPILER_SHARE = 0.4
+_COMPILED_LAUNCHES = 2  # of each kernel
+_log = logging.getLogger(__name__)
+
+
+class Linter:
+    def __init__(self, state: CheckState, replayer: Replayer) -> None:
+        self._state, self._replayer = state, replayer
+        self._remedies: dict[tuple[Span, str], Remedy] = {}
+        ignored = state.job.settings.ignore
+        self._rules = [rule for rule in all_rules() if rule.code not in ignored or rule.annotates]
+
+    def live_findings(self, results: Results) -> Iterator[Finding]:
+        for rule in self._of_stage(RuleStage.LIVE):
+            for finding in self._run(rule, self._context(rule, results))[0]:
+                fixes, cause = self._remedies.get((finding.span, rule.code), Remedy())
+                message = f"{finding.message}\n{cause}" if cause else finding.message
+                yield replace(finding, message=message, fixes=fixes)
+
+    def prove_fixes(self) -> None:
+        """Find the fixes afresh, for all the launches that are known by now."""
+        results, budget = self._state.results, Budget(BUDGET_S)
+        fixable = {rule.code: rule for rule in self._rules if rule.fix}
+        wanted = sorted((f.span, f.code) for f in self.live_findings(results) if f.code in fixable)
+        remedies = {}
+        for number, (span, code) in enumerate(wanted, 1):
+            self._state.progress(Why.PROVING_FIXES(number, len(wanted)))
+            if fix := fixable[code].fix:
+                remedies[span, code] = fix(self._context(fixable[code], results, budget), span)
+        self._remedies = remedies
+        self._state.on_change(any(remedy.fixes for remedy in remedies.values()))
+
+    def advise(self) -> None:
+        """Run the rules beyond bounds, the first of them while the compiler works."""
+        state, results = self._state, self._state.results
+        stretch = min(max(len(results.kernels) / _TYPICAL_KERNELS, 1), _MOST_STRETCH)
+        whole_s, ignored = state.job.settings.analysis_budget_s * stretch, state.job.settings.ignore
+        is_needed = any(rule.code not in ignored for rule in self._of_stage(RuleStage.COMPILED))
+        launches = typical_launches(results, _COMPILED_LAUNCHES if is_needed else 0)
+        with compiling(
+            state, self._replayer.session, launches, whole_s * _COMPILER_SHARE
+        ) as finish:
+            for stage in (RuleStage.ADVICE, RuleStage.COMPILED):
+                compiled = finish() if stage is RuleStage.COMPILED else {}
+                for rule in self._of_stage(stage):
+                    state.update(activity=Why.RUNNING_RULE(rule.code))
+                    context = self._context(rule, results, Budget(whole_s * rule.share), compiled)
+                    self._add(*self._run(rule, context))
+
+    def _add(self, findings: list[Finding], notes: list[Note]) -> None:
+        """Add a rule's output to the report. Its first finding at a place stands."""
+        report, first = self._state.report, {each.span: each for each in reversed(findings)}
+        all_notes = tuple(dict.fromkeys((*report.notes, *notes)))
+        self._state.update(findings=(*report.findings, *first.values()), notes=all_notes)
+        if findings:
+            self._state.on_change(False)
+
+    def _run(self, rule: Rule, context: Context) -> tuple[list[Finding], list[Note]]:
+        """A rule's output. If it raises, the rest is lost; for errors, the check says so."""
+        findings, notes = list[Finding](), list[Note]()
+        try:
+            for found in rule.check(context):
+                if isinstance(found, Note):
+                    notes.append(found)
+                else:
+                    findings.append(rule.finding(found))
+        except Exception:
+            _log.exception("the rule %s failed", rule.code)
+            if rule.severity == "error":
+                self._state.incomplete = True
+                reason = Why.WITH_DETAIL(Why.INTERNAL(), traceback.format_exc().rstrip())
+                failure = Failure(FailureKind.INTERNAL, reason, Place(context.job.path, 1))
+                findings.append(finding_of(failure, context.workspace))
+        return findings, notes
+
+    def _of_stage(self, stage: RuleStage) -> list[Rule]:
+        return [rule for rule in self._rules if rule.stage is stage]
+
+    def _context(
+        self,
+        rule: Rule,
+        results: Results,
+        budget: Budget | None = None,
+        compiled: Mapping[AnalysedLaunch, Compiled] | None = None,
+    ) -> Context:
+        state = self._state
+        known = state.job, state.cache, state.workspace, results, self._replayer, state.dependencies
+        return Context(*known, rule.code, budget or Budget(0), compiled or {})

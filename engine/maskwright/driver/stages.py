@@ -1,0 +1,58 @@
+"""The stages of checking one file, in order. Importing this imports torch and Triton."""
+
+from collections.abc import Callable
+from functools import partial
+
+from maskwright import analysis
+from maskwright.driver.assemble import assemble
+from maskwright.driver.linter import Linter
+from maskwright.driver.opening import open_file
+from maskwright.driver.publisher import Publisher
+from maskwright.driver.state import CheckState
+from maskwright.launches.collector import Collector
+from maskwright.launches.replay import Replayer
+from maskwright.launches.sources import Sources
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job
+from maskwright.model.report import Report
+from maskwright.model.results import Attempt
+from maskwright.recording.rebuild import run_backward_once
+from maskwright.rules.rule import all_rules
+from maskwright.runtime.capture.session import capturing, rehearse
+from maskwright.workspace.files import Workspace
+
+
+def warm_up() -> None:
+    """Pay for imports and first uses once, before forking."""
+    rehearse()
+    analysis.warm_up()
+    run_backward_once()
+    all_rules()
+
+
+def check_file(job: Job, cache: Cache, publish: Callable[[Report], None]) -> Report:
+    """Run the file's code. Earlier reports go to `publish`; the last one is returned."""
+    workspace = Workspace()
+    outline = open_file(job.path, workspace)
+    if isinstance(outline, Report):
+        return outline
+    state = CheckState(job, cache, workspace, outline)
+    with capturing(Collector(state, Attempt("script")), job, cache) as session:
+        replayer = Replayer(state, session)
+        sources, linter = Sources(replayer), Linter(state, replayer)
+        publisher = Publisher(partial(assemble, state, linter), publish)
+        state.on_change = publisher.changed
+        sources.run_quick()
+        state.dependencies = frozenset(session.project_files())
+        state.update(stage="bounds")
+        publisher.flush()
+        if job.fixes:
+            linter.prove_fixes()
+        launches = list(state.results.launches)
+        sources.run_slow()
+        if job.fixes and list(state.results.launches) != launches:
+            linter.prove_fixes()  # a fix must hold on every known launch
+        if job.advice:
+            linter.advise()
+    state.update(stage="done", activity=None)
+    return publisher.finish()

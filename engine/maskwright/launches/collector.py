@@ -1,0 +1,109 @@
+"""Hears of launches while the user's code runs, and has them analysed."""
+
+import math
+import time
+from collections.abc import Container
+from typing import Protocol
+
+from maskwright.model.budget import Budget
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job
+from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
+from maskwright.model.reasons import Reason, Why
+from maskwright.model.report import COMPILE_ERRORS, Failure, FailureKind, Fix, LaunchSource
+from maskwright.model.results import AnalysedLaunch, Attempt, Configs, Results
+from maskwright.runtime.capture.session import Listener
+from maskwright.workspace.files import Workspace
+from maskwright.workspace.outline import JitFunction, Outline
+
+
+class Sink(Protocol):
+    job: Job
+    cache: Cache
+    workspace: Workspace
+    outline: Outline
+    incomplete: bool
+
+    @property
+    def results(self) -> Results: ...
+    def kernels(self) -> list[JitFunction]: ...
+    def unchecked(self) -> list[JitFunction]: ...
+    def reached(self) -> list[JitFunction]: ...
+    def analyse(self, launch: Launch, source: LaunchSource, call: str) -> AnalysedLaunch: ...
+    def keep(self, checked: AnalysedLaunch) -> AnalysedLaunch: ...
+    def forget(self, launches: Container[AnalysedLaunch]) -> None: ...
+    def fail(self, failure: Failure, stops_file: Reason | None = None) -> None: ...
+    def explain(self, kernel: JitFunction, reason: Reason, append: bool = False) -> None: ...
+    def suggest_example(self, kernel: JitFunction, fix: Fix) -> None: ...
+    def progress(self, activity: Reason) -> None: ...
+
+
+class Collector(Listener):
+    def __init__(
+        self,
+        check: Sink,
+        attempt: Attempt,
+        hold: bool = False,
+        configs: Configs = "all",
+        patience_s: float = math.inf,
+    ) -> None:
+        """With `hold`, nothing counts until it is kept. See `Replayer.attempt` for the rest."""
+        self.attempt = attempt
+        self.launched_at = -math.inf  # the latest launch, on the monotonic clock
+        self._check, self._hold, self._configs = check, hold, configs
+        self._patience = Budget(patience_s)
+
+    def wants(self, kernel: KernelId) -> bool:
+        """A script's launches are all checked; otherwise only those that may reach this file."""
+        again = self.attempt.kernels[-1:] == [kernel]
+        if not again:
+            self.attempt.kernels.append(kernel)
+        only_first = self._configs == "first" or not self._patience.left
+        if self._configs == "none" or (only_first and again):
+            return False
+        return self.attempt.source == "script" or concerns_file(self._check, kernel)
+
+    def launched(self, launch: Launch) -> None:
+        checked = self._check.analyse(launch, self.attempt.source, self.attempt.label)
+        self.attempt.checked.append(checked if self._hold else self._check.keep(checked))
+        self.launched_at = time.monotonic()
+
+    def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
+        self.attempt.refused.append((kernel, failure))
+        if not self._hold:
+            report_refusal(self._check, self.attempt.source, kernel, failure, config)
+
+    def blocked(self, reason: Reason, place: Place | None) -> None:
+        path = self._check.job.path
+        if self._hold:
+            return  # the call is ours, not the user's
+        if place and place.path == path:
+            self._check.fail(Failure(FailureKind.BLOCKED, reason, place))
+        elif not self._check.results.failed(FailureKind.BLOCKED_ELSEWHERE):
+            # Once, since every file of a package may get it.
+            self._check.fail(Failure(FailureKind.BLOCKED_ELSEWHERE, reason, Place(path, 1)))
+
+    def shortened(self, reason: Reason, place: Place | None) -> None:
+        if not self._hold:
+            where = place or Place(self._check.job.path, 1)
+            self._check.fail(Failure(FailureKind.SHORTENED, reason, where))
+
+
+def concerns_file(check: Sink, kernel: KernelId) -> bool:
+    """Whether a kernel is in the checked file, or may call a helper there."""
+    if kernel.place.path == check.job.path:
+        return True
+    module = check.workspace.index.module(kernel.place.path)
+    return any(module.calls(function.name) for function in check.outline.functions)
+
+
+def report_refusal(
+    check: Sink, source: LaunchSource, kernel: KernelId, failure: CompileFailure, config: str = ""
+) -> None:
+    """Report a compile error, once for each line."""
+    if all(each.where.line != failure.place.line for each in check.results.failed(*COMPILE_ERRORS)):
+        kind = FailureKind.GUESS_COMPILE if source == "inferred" else FailureKind.COMPILE
+        reason = Why.IN_CONFIG(failure.message, config) if config else Why.QUOTED(failure.message)
+        check.fail(Failure(kind, reason, failure.place))
+    if kernel.place.path == check.job.path and (own := check.outline.adopt(kernel.place.line)):
+        check.explain(own, Why.DOES_NOT_COMPILE(failure.message.splitlines()[0]))

@@ -1,0 +1,76 @@
+"""Calls a file's wrappers with arguments worked out from their text and by trial and repair."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+
+from maskwright.launches.collector import Sink
+from maskwright.launches.inference.callers import outer_wrappers
+from maskwright.launches.inference.guessing import Guesser
+from maskwright.launches.inference.reader import Reader
+from maskwright.launches.replay import Replayer, brief
+from maskwright.model.reasons import Reason, Why
+from maskwright.model.report import COMPILE_ERRORS
+from maskwright.recording.signatures import find
+from maskwright.workspace.wrappers import Wrapper, returns_a_value, wrappers_of
+
+_SHARE_OF_TIMEOUT = 0.7
+_IDLE = (Why.WRAPPER_UNDEFINED, Why.BEST_CALL_IDLE)
+_log = logging.getLogger(__name__)
+
+
+def infer(replayer: Replayer) -> None:
+    check = replayer.check
+    if not check.unchecked():
+        return
+    deadline = time.monotonic() + check.job.settings.timeout_s * _SHARE_OF_TIMEOUT
+    reader = Reader(check.workspace)
+    reasons: dict[str, Reason] = {}
+    for wrapper in _wrappers(check):
+        if not wrapper.kernels & _unchecked(check):
+            continue
+        reason = Why.INFERENCE_BUDGET()
+        if time.monotonic() < deadline:
+            check.progress(Why.INFERRING(wrapper.function))
+            reason = _guess(replayer, reader, wrapper, deadline)
+        for name in wrapper.kernels:
+            if name not in reasons or reasons[name].why in _IDLE:  # a failure tells more
+                reasons[name] = reason
+    for kernel in check.unchecked():
+        lonely = Why.SHARED_HELPER() if returns_a_value(kernel) else Why.NO_WRAPPER()
+        check.explain(kernel, reasons.get(kernel.name, lonely))
+
+
+def _guess(replayer: Replayer, reader: Reader, wrapper: Wrapper, deadline: float) -> Reason:
+    """Returns the reason for any kernels that it leaves."""
+    try:
+        namespace = replayer.namespace(wrapper.path)
+    except (Exception, SystemExit) as error:
+        return Why.WRAPPER_IMPORT(os.path.basename(wrapper.path), brief(error))
+    if find(namespace, wrapper.function) is None:
+        return Why.WRAPPER_UNDEFINED(wrapper.function)
+    guesser = Guesser(replayer, reader, wrapper, deadline)
+    try:
+        guesser.run()
+    except Exception as error:  # the other wrappers are still worth trying
+        _log.exception("inference failed")
+        return Why.INFERENCE_FAILED(wrapper.function, brief(error))
+    return guesser.reason
+
+
+def _unchecked(check: Sink) -> set[str]:
+    return {kernel.name for kernel in check.unchecked()}
+
+
+def _wrappers(check: Sink) -> Iterator[Wrapper]:
+    """The file's wrappers, then its package's for the kernels that those did not run."""
+    own = wrappers_of(check.outline, {kernel.name for kernel in check.kernels()})
+    yield from own
+    left = _unchecked(check)
+    orphans = left - {kernel for wrapper in own for kernel in wrapper.kernels}
+    entries = {kernel: frozenset([kernel]) for kernel in orphans}
+    if not check.results.failed(*COMPILE_ERRORS):
+        failed = (wrapper for wrapper in own if wrapper.kernels <= left)
+        entries |= {each.function.removesuffix(".apply"): each.kernels for each in failed}
+    yield from outer_wrappers(check, entries)

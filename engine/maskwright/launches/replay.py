@@ -1,0 +1,125 @@
+"""Runs calls under capture, and remembers the call behind each launch."""
+
+import math
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+from maskwright.launches.collector import Collector, Sink, report_refusal
+from maskwright.model.call import Call, Value
+from maskwright.model.report import LaunchSource
+from maskwright.model.results import AnalysedLaunch, Attempt, CallAttempt, Configs
+from maskwright.recording.describe import Describer
+from maskwright.recording.rebuild import StaleCall, invoke
+from maskwright.recording.spelling import spell_call
+from maskwright.recording.watch import Watcher, WrapperCall, unwatched, visit_behind
+from maskwright.runtime.capture.session import Session
+from maskwright.runtime.capture.time_limit import Interrupted, time_limit
+from maskwright.runtime.compat import launch_spy
+from maskwright.workspace.digests import definition
+
+
+class Replayer:
+    def __init__(self, check: Sink, session: Session) -> None:
+        self.check = check
+        self.session = session
+        self.namespaces: dict[str, dict[str, Any]] = {}  # of the files that have been run
+        self._behind: dict[AnalysedLaunch, Call | WrapperCall] = {}
+
+    def call_behind(self, checked: AnalysedLaunch) -> Call | None:
+        """The outermost call into the wrapper's file that takes a tensor and is plain data."""
+        found = self._behind.get(checked)
+        return found.call if isinstance(found, WrapperCall) else found
+
+    def namespace(self, path: str) -> dict[str, Any]:
+        """Raises what importing the file raises."""
+        if path not in self.namespaces:
+            with self.muted():
+                self.namespaces[path] = vars(self.session.load(path, as_main=False))
+        return self.namespaces[path]
+
+    def muted(self) -> AbstractContextManager[object]:
+        """Launches made inside are neither lowered nor counted."""
+        return self.session.listening(Collector(self.check, Attempt("script"), True, "none"))
+
+    def attempt(
+        self,
+        call: Call,
+        source: LaunchSource = "inferred",
+        configs: Configs = "all",
+        label: str = "",
+        patience_s: float = math.inf,
+        limit_s: float = math.inf,
+        processor: bool = False,
+    ) -> CallAttempt:
+        """Make a call. Whatever it raises is returned in the attempt.
+
+        Past `patience_s` of processor time, only the first config of each kernel is analysed.
+        Past `limit_s`, by the wall clock or the `processor`'s, the call is interrupted.
+        """
+        attempt = CallAttempt(
+            source, label or ("" if configs == "none" else spell_call(call)), call=call
+        )
+        with self.session.listening(Collector(self.check, attempt, True, configs, patience_s)):
+            try:
+                self._require_defined(call)
+                with time_limit(limit_s, processor):
+                    invoke(call, self.namespace(call.path), attempt.arguments)
+            except (Exception, SystemExit, Interrupted) as error:
+                attempt.error = error
+        return attempt
+
+    def keep(self, call: Call, launches: Iterable[AnalysedLaunch]) -> None:
+        for checked in launches:
+            kept = self.check.keep(checked)
+            if call.grid is None:
+                self._behind.setdefault(kept, call)
+
+    def keep_refusals(self, attempt: Attempt) -> None:
+        for kernel, failure in attempt.refused:
+            report_refusal(self.check, attempt.source, kernel, failure)
+
+    @contextmanager
+    def running(
+        self, source: LaunchSource, label: str = "", watch: bool = True
+    ) -> Iterator[Collector]:
+        """Count the launches of the user's own code, and note the calls behind them."""
+        collector = Collector(self.check, attempt := Attempt(source, label))
+
+        @contextmanager
+        def around(seen: launch_spy.Seen) -> Iterator[None]:
+            with unwatched():
+                visit, before = visit_behind(seen.code, sys._getframe()), len(attempt.checked)
+                yield
+                for checked in attempt.checked[before:] if visit else ():
+                    assert visit is not None
+                    self._behind.setdefault(checked, visit)
+
+        with self.session.listening(collector), ExitStack() as stack:
+            if watch and self.check.job.advice:  # only advice asks for those calls
+                stack.callback(launch_spy.spy_on_launches(around))
+                stack.enter_context(Watcher(self._describe, only=self.check.job.path).watching())
+            yield collector
+
+    def _describe(self, function: str, values: dict[str, Any]) -> tuple[dict[str, Value], bool]:
+        return Describer(self.session.values).arguments(values), True
+
+    def _require_defined(self, call: Call) -> None:
+        """Raises StaleCall unless the project itself defines the function."""
+        job = self.check.job
+        inside = call.path == job.path or call.path.startswith(job.root.rstrip("/") + "/")
+        outline = self.check.workspace.outline(call.path) if inside else None
+        name = call.function.removesuffix(".apply")
+        if outline is None:
+            raise StaleCall(f"the file of `{name}` is no longer in the project")
+        if definition(outline.tree, name) is None:
+            raise StaleCall(f"`{name}` is no longer defined")
+
+
+def brief(error: BaseException) -> str:
+    """An exception in one short line."""
+    text = next(iter(str(error).strip().splitlines()), "")
+    if not isinstance(error, StaleCall):
+        text = f"{type(error).__name__}: {text}".rstrip(": ")
+    return text if len(text) <= 160 else f"{text[:159]}…"

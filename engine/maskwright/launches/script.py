@@ -1,0 +1,70 @@
+"""Runs the file itself: as a module for its definitions, and as a script for its own driver."""
+
+import ast
+import time
+import traceback
+
+from maskwright.launches.collector import Sink
+from maskwright.launches.replay import Replayer, brief
+from maskwright.model.launch import Place
+from maskwright.model.reasons import Why
+from maskwright.model.report import Failure, FailureKind
+from maskwright.runtime.capture.exceptions import describe_error
+from maskwright.runtime.capture.time_limit import Interrupted, time_limit
+from maskwright.workspace.outline import Outline
+
+
+def has_main_block(outline: Outline) -> bool:
+    return "__main__" in outline.source.text and any(
+        isinstance(node, ast.Constant) and node.value == "__main__"
+        for statement in outline.tree.body
+        if isinstance(statement, ast.If)
+        for node in ast.walk(statement.test)
+    )
+
+
+def run_file(replayer: Replayer, as_main: bool) -> None:
+    """Run the file. What it defined before an exception stays usable."""
+    check, path = replayer.check, replayer.check.job.path
+    watch = as_main or _calls_itself(check.outline)
+    try:
+        with (
+            replayer.running("script", watch=watch) as collector,
+            time_limit(check.job.settings.timeout_s),
+        ):
+            replayer.namespaces[path] = vars(replayer.session.load(path, as_main))
+    except (Exception, SystemExit, Interrupted) as error:
+        if isinstance(error, Interrupted):
+            _report_timeout(check, error, idle_s=time.monotonic() - collector.launched_at)
+        elif not (isinstance(error, SystemExit) and error.code in (None, 0)):
+            check.fail(describe_error(error, path), Why.FILE_STOPPED(brief(error)))
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if frame.f_code.co_filename == path and frame.f_code.co_name == "<module>":
+                replayer.namespaces.setdefault(path, frame.f_globals)
+        return
+    for package, failure in replayer.session.failed_packages().items():
+        reason = Why.PARTIAL_IMPORT(package, describe_error(failure, path).reason)
+        check.fail(Failure(FailureKind.PARTIAL_IMPORT, reason, Place(path, 1)))
+
+
+def _report_timeout(check: Sink, error: BaseException, idle_s: float) -> None:
+    """Report a stopped script: a warning if it was still launching, as benchmarks do."""
+    limit_s = check.job.settings.timeout_s
+    kind, what, advice = FailureKind.TIMEOUT, Why.STILL_RUNNING, Why.RAISE_TIMEOUT
+    if idle_s < limit_s / 2:
+        kind, what, advice = FailureKind.STILL_LAUNCHING, Why.STILL_LAUNCHING, Why.USE_EXAMPLE
+    place = Place(check.job.path, describe_error(error, check.job.path).where.line)
+    message = advice(what(Why.HERE(), f"{limit_s:g}"))
+    check.fail(Failure(kind, message, place), what("", f"{limit_s:g}"))
+
+
+def _calls_itself(outline: Outline) -> bool:
+    """Whether top-level statements use the file's own functions, as an unguarded driver does."""
+    definitions = (ast.FunctionDef, ast.ClassDef)
+    own = {node.name for node in outline.tree.body if isinstance(node, definitions)}
+    return any(
+        isinstance(node, ast.Call) and outline.qualified(node.func).partition(".")[0] in own
+        for statement in outline.tree.body
+        if not isinstance(statement, definitions)
+        for node in ast.walk(statement)
+    )

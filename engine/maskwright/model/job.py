@@ -1,0 +1,26 @@
+"""What a worker is asked to do, and under which settings."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: str = "sm_90"
+    timeout_s: float = 30.0  # for running one file's code
+    memory_mb: int = 8192  # resident memory of the process that runs it
+    analysis_budget_s: float = 2.0  # for each launch
+    test_budget_s: float = 60.0  # for the project's tests, for each file; 0 turns them off
+    infer: bool = True
+    enable: tuple[str, ...] = ()  # codes that are off by default
+    ignore: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Job:
+    path: str  # absolute, with links resolved
+    root: str  # the project's folder
+    settings: Settings = field(default_factory=Settings)
+    fixes: bool = True  # look for fixes once the verdicts are out
+    advice: bool = True  # run the checks beyond bounds once the verdicts are out
+    prompt: bool = True  # someone waits for the first verdicts, so guess while tests are pending

@@ -1,0 +1,164 @@
+"""A kernel launch as plain data: all that analysis may know about it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from maskwright.model.layout import Layout
+from maskwright.model.reasons import Reason, Why
+
+Bytes = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The bytes of a whole allocation."""
+
+    data: Bytes
+    known: NDArray[np.bool_] | None = None  # per byte; None when every byte is known
+
+    @cached_property
+    def digest(self) -> bytes:
+        digest = hashlib.sha256(self.data.data)
+        if self.known is not None:
+            digest.update(self.known.data)
+        return digest.digest()
+
+    @cached_property
+    def detached(self) -> Contents:
+        """A copy that later writes to the tensor leave alone."""
+        return Contents(self.data.copy(), None if self.known is None else self.known.copy())
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    """Stands for contents that cannot be had."""
+
+    reason: Reason
+
+
+@dataclass(eq=False)
+class Buffer:
+    """One allocation. Views that alias share one Buffer object within a launch."""
+
+    address: int
+    nbytes: int
+    # Gives the contents from just before the launch. It may compute skipped values, so it is
+    # only called for data that is needed, and only while the launch is being handled.
+    fetch: Callable[[], Contents | Unavailable]
+    fetched: Contents | Unavailable | None = None
+
+    def contents(self) -> Contents | Unavailable:
+        if self.fetched is None:
+            self.fetched = self.fetch()
+        return self.fetched
+
+    def freeze(self) -> None:
+        """Keep a copy of what was read and let go of the tensor, for later checks."""
+        if isinstance(self.fetched, Contents):
+            self.fetched = self.fetched.detached
+        self.fetch = lambda: Unavailable(Why.RELEASED())
+
+
+@dataclass(frozen=True)
+class View(Layout):
+    """A tensor: the elements of a buffer that a pointer argument may touch."""
+
+    name: str  # the kernel parameter, such as "x_ptr" or "parts[2]"
+    dtype: str  # such as "float16"
+    itemsize: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+    start: int  # bytes from the start of the buffer to the first element
+    buffer: Buffer = field(compare=False)
+
+    @property
+    def address(self) -> int:
+        return self.buffer.address + self.start
+
+
+@dataclass(frozen=True)
+class Scalar:
+    name: str
+    value: int | float | bool
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """A tensor descriptor made on the host. Its block shape is in the IR's type."""
+
+    base: View
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+
+
+Argument = View | Scalar | Descriptor
+
+
+class Place(NamedTuple):
+    path: str
+    line: int
+    column: int = 0  # in UTF-8 bytes; Triton gives one at or inside the expression
+
+
+@dataclass(frozen=True)
+class KernelId:
+    name: str
+    place: Place  # the `def` line
+
+
+class Compiler(Protocol):
+    """Lowers a launch again. It stays usable after the launch; analysis never calls it."""
+
+    def with_sources(self, sources: Mapping[str, str]) -> Launch:
+        """The same launch with the kernel and its helpers taken from these texts, by path.
+
+        Raises `CompileFailure`.
+        """
+
+    def layouts(self, target: str) -> str:
+        """The TTGIR text, with locations, for a target such as "sm_90" or "gfx942"."""
+
+
+class CompileFailure(Exception):
+    """Triton refused the kernel."""
+
+    def __init__(self, message: str, place: Place, lines: tuple[int, ...] = ()) -> None:
+        super().__init__(message)
+        self.message, self.place = message, place
+        self.lines = lines or (place.line,)  # from the kernel's own, in through its helpers
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    kernel: KernelId
+    # The module as Triton prints it, with locations, before any pass. Its locations name the
+    # lines of the files as they are now.
+    ir: str
+    grid: tuple[int, int, int]
+    # One for each argument of the IR's entry function, in order. The shape and stride
+    # arguments that follow a descriptor are Scalars of their own.
+    arguments: tuple[Argument, ...]
+    # Constexprs, and scalars that Triton specialised away, by parameter name.
+    constants: Mapping[str, int | float | bool | str | None] = field(default_factory=dict)
+    config: str = ""  # the autotune config, such as "BM=8, BK=64, num_warps=4"
+    num_warps: int = 4
+    # The user's frames that led here, innermost (the `kernel[grid](...)` line) first.
+    stack: tuple[Place, ...] = ()
+    # Tensors whose address the host took with `data_ptr()`, which a kernel may find in a table.
+    exposed: tuple[View, ...] = ()
+    lowering_s: float = 0.0  # zero when the IR came from a cache
+    compiler: Compiler | None = None
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        """Every tensor that the kernel can reach: the arguments, then the exposed ones."""
+        passed = (a.base if isinstance(a, Descriptor) else a for a in self.arguments)
+        return (*(a for a in passed if isinstance(a, View)), *self.exposed)

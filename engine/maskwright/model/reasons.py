@@ -1,0 +1,207 @@
+"""Typed reasons. Code decides by `Why`, and only displays read the sentences."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, unique
+
+_RECORD_AGAIN = "\nrecord again with `maskwright record -- COMMAND`"
+
+
+@dataclass(frozen=True)
+class Reason:
+    why: Why
+    args: tuple[str | float | Reason, ...] = ()
+
+    def __str__(self) -> str:
+        return self.why.value.format(*self.args)
+
+
+@unique
+class Why(Enum):
+    """Calling a member with the arguments of its sentence gives a Reason."""
+
+    def __call__(self, *args: str | float | Reason) -> Reason:
+        return Reason(self, args)
+
+    # Why contents are unavailable. Each completes "the contents of `x` ...".
+    NEVER_WRITTEN = "were never written"
+    FROM_UNWRITTEN = "come from memory that was never written"
+    PARTLY_KNOWN = "come from memory that is only partly known"
+    TOO_COSTLY = "would take too long to compute without a GPU"
+    NOT_COMPUTED = "depend on a number that was not computed"
+    NOT_RECORDED = "were not kept with the call"
+    NOT_SAVED = "were loaded after a tensor was saved without its values"
+    RELEASED = "were not kept after the launch"
+    RESIZED = "were not kept when the tensor was resized"
+    FROM_UNCOMPILED = "come from `{}`, which does not compile"
+    FROM_FAILED_OP = "come from `{}`, which fails on a CPU: {}"
+    FROM_NATIVE_KERNEL = "come from a {} kernel, which is not run"
+    FROM_VENDOR_LIBRARY = "come from the GPU vendor's library, which is not run"
+    NOT_EXECUTED = "are written by `{}`, and could not be computed"
+
+    # Why a site is unknown, or its counts are estimates.
+    ANALYSIS_FAILED = "Maskwright failed on this kernel: {}"
+    UNSUPPORTED = "`{}` is not supported"
+    UNSUPPORTED_TYPE = "values of type {} are not followed"
+    UNSUPPORTED_CONSTANT = "a constant of this form is not supported"
+    UNSUPPORTED_COMBINER = "the function of a reduction or scan is not supported"
+    SHARED_MEMORY = "shared memory is not followed"
+    WARP_PARTITION = "it comes from a warp partition"
+    UNKNOWN_DESCRIPTOR = "the descriptor's origin is unknown"
+    POLL = "it depends on whether a poll timed out"
+    UNDEFINED = "the value is undefined"
+    DIVISION_BY_ZERO = "it divides by zero"
+    WIDE_SHIFT = "it shifts by more than the type's width"
+    BOOLEAN_OFFSET = "it adds a boolean to a pointer"
+    MIXED_TYPES = "it mixes addresses and numbers"
+    GATHER_OUTSIDE = "it gathers outside the tile"
+    NO_TENSOR = "its address is in no known tensor"
+    LOAD_FROM_NO_TENSOR = "it depends on a load from no known tensor"
+    UNKNOWN_ARGUMENT = "it depends on `{}`, whose value is not known"
+    UNKNOWN_CONTENTS = "it depends on the contents of `{}`, which {}"
+    UNKNOWN_ELEMENTS = "it depends on elements of `{}` whose values are not known"
+    READ_OUTSIDE = "it depends on a value read from outside `{}`"
+    OWN_WRITES = "it depends on `{}`, which the launch itself writes"
+    ATOMIC_RESULT = "it depends on the result of an atomic, and so on the order of programs"
+    ATOMIC_ON_UNKNOWN = "it depends on the result of an atomic on unknown values"
+    PROGRAM_ORDER = "it depends on the order of programs"
+    FAILED_ASSERTION = "an assertion before it stops some programs"
+    ENDLESS_LOOP = "its loop waits for another program, or never ends"
+    LOOP_BOUNDS = "its loop's bounds are too large"
+    LOOP_STEP = "its loop has a step that is not positive"
+    TOO_BIG = "its index tables are too large for the analysis budget"
+    LOOP_BUDGET = "stepping through its loop would take longer than the analysis budget"
+    WRITES_BUDGET = "following the launch's writes would take longer than the analysis budget"
+    WRITES_TOO_BIG = "the tensors that the launch writes are too large to follow"
+    RANDOM_FLOATS = "an address depends on float values, which are not kept with a call"
+    INFERRED_FAULT = "out of bounds in an inferred call, but {}; an example comment would settle it"
+
+    # Why an inferred call may be to blame for a fault. Each completes INFERRED_FAULT.
+    GUESS_UNCOMPILED = "`{}` does not compile for it"
+    GUESS_REJECTED = "the wrapper goes on to reject that call"
+    GUESS_ASSUMPTION = "that call breaks an assumption that the kernel states"
+    GUESS_DTYPE = "the kernel expects another element type than was guessed"
+    GUESS_CONTENTS = "that may come from the invented contents of a tensor"
+    GUESS_RAGGED = "only at sizes that the docstring may rule out"
+    GUESS_OPTIONS = "the options of that call may not go together"
+    GUESS_INTEGER = "that may come from the invented value of `{}`"
+    GUESS_LIST = "the tensors in a list were guessed to be alike"
+    GUESS_FAR_OUT = "so far out that the tensors' sizes were probably guessed wrong"
+    GUESS_UNRELATED = "the wrapper does not relate the size of `{}` to its other arguments"
+    GUESS_MISMATCH = "not once the tensors' sizes agree"
+    GUESS_BUDGET = "there was no time to rule out other guesses"
+
+    # Why a site is unreached, or a kernel has no launch.
+    NO_PROGRAM = "no program of any launch gets here"
+    COMPILED_OUT = "compiled out for the constants of every launch"
+    NOT_CHECKED = "not checked: {}"
+    BOTH = "{}; {}"
+    NO_LAUNCH = "no launch was found"
+    NO_LAUNCH_YET = "no launch has been found yet"
+    UNCALLED_HELPER = "no checked launch calls this helper"
+    SHARED_HELPER = "it is a helper, and is checked with the files whose kernels call it"
+    DOES_NOT_COMPILE = "it does not compile: {}"
+    FILE_STOPPED = "running the file stopped at {}"
+    INFERENCE_OFF = "nothing in the file launches it, and inference is turned off"
+    NO_WRAPPER = "no function here or in its package launches it; add an example comment"
+    INFERENCE_BUDGET = "inference ran out of time (`timeout_s`)"
+    INFERENCE_FAILED = "Maskwright's inference failed on `{}`: {}"
+    WRAPPER_IMPORT = "importing {}, which launches it, raises {}"
+    WRAPPER_UNDEFINED = "`{}` is not defined on this set-up, and so launches nothing here"
+    NO_INFERRED_CALL = "no inferred call of `{}` launches it"
+    BEST_CALL_IDLE = "the best inferred call, `{}`, launches nothing here"
+    BEST_CALL_RAISES = "the best inferred call, `{}`, raises {}"
+    BEST_CALL_UNCOMPILED = "the best inferred call, `{}`, does not compile: {}"
+    NO_TEST = "no test leads to it"
+    NO_PYTEST = "its tests need pytest, which is not installed"
+    PYTEST_USAGE = "pytest could not start, as when a conftest.py fails to import"
+    TESTS_IDLE = "the tests that lead to it never launch it"
+    TESTS_CRASHED = "the tests crashed"
+    TESTS_BUDGET = "the tests ran out of time (`test_budget_s`)"
+    TESTS_MEMORY = "the tests used more than {} MB (`memory_mb`)"
+    TEST_IMPORT = "{} could not be imported: {}"
+    TEST_SKIPPED = "{} was skipped: {}"
+    TEST_SLOW = "{} took too long"
+    TEST_STOPPED = "{} stopped at {}"
+    TEST_REPLAY = "in a replay of {}, {}"
+
+    # Why a recorded call no longer fits.
+    CALL_IDLE = "the call of `{}` no longer launches a kernel of this file"
+    CALL_FAILS = "the call of `{}` now fails with {}"
+    LAUNCHER_CHANGED = "the code that launches `{}` has changed"
+    QUOTED = "{}"  # an exception's own text
+
+    # What a check is doing.
+    INFERRING = "inferring a call of {}"
+    CHECKING_GUESS = "checking inferred call {} of {}"
+    REPLAYING_RECORDED = "replaying recorded call {} of {}"
+    REPLAYING_TEST = "replaying {} ({})"
+    RUNNING_TEST = "running {}"
+    PROVING_FIXES = "proving fixes ({} of {})"
+    RUNNING_RULE = "checking for {}"
+
+    # Failures, each of which becomes a finding.
+    UNREADABLE = "cannot read the file: {}"
+    BAD_ENCODING = "the file is not valid {}: save it as UTF-8 or add a coding line"
+    BAD_CODING_LINE = "{}: save the file as UTF-8 or give it a valid coding line"
+    IN_CONFIG = "{}\nconfig: {}"
+    EXAMPLE_SYNTAX = "the example is not valid Python: {}"
+    EXAMPLE_RAISED = "the example raised {}"
+    EXAMPLE_IDLE = "the example launches no kernel: write a call, as in `{}f(f32[3, 50])`"
+    DAMAGED_RECORDING = "the recording {} {}" + _RECORD_AGAIN
+    STALE_RECORDING = "the recording {} is stale: {}" + _RECORD_AGAIN
+    SCRIPT_BLOCKED = "The script stopped here, because a check does not allow {}."
+    SCRIPT_STOPPED = "The script stopped: {}."
+    SCRIPT_RAISED = "The script raised {}{}"
+    SCRIPT_EXITED = "The script exited with {}."
+    SCRIPT_MEMORY = "The script ran out of memory{}"
+    SCRIPT_INPUT = "The script waits for input, and a check has none to give."
+    BARE_DEVICE = (
+        "A CPU build of torch refuses a bare index as a device. "
+        'Write `torch.device("cuda", index)`, or use a CUDA build of torch.'
+    )
+    FOREIGN_TORCH = (
+        "This code was generated by a torch whose internals differ from those of the installed {}. "
+        "Check it with the torch that generated it.\n{}"
+    )
+    IMPORT_SYNTAX = "{}:{} has a syntax error: {}"
+    IMPORT_MISSING = "{} (looked for by {})"
+    IMPORT_FAILED = "The import failed: {}"
+    PARTIAL_IMPORT = "The package `{}` was imported only in part. {}"
+    RAISED_AT = "{}\nRaised at {}:{}."
+    BLOCKED = "Blocked {}: a check has no effects outside itself."
+    TRIED_AT = "{}\nTried at {}:{}."
+    LOOP_SHORTENED = (
+        "This loop was ended after {:,} of its {:,} passes, since each made the same launches. "
+        "Counts cover the passes that ran."
+    )
+    INTERNAL = "Maskwright itself failed on this file"
+    WITH_DETAIL = "{}\n{}"
+
+    # Why a check was stopped. The first argument is HERE, DURING or empty.
+    HERE = " here"
+    DURING = " ({})"
+    STILL_RUNNING = "the code was still running{} after {} s, and was stopped"
+    STILL_LAUNCHING = "the script was still launching kernels after {1} s, and was stopped{0}"
+    OVER_MEMORY = "the code had used more than {1} MB{0}, and was stopped"
+    CRASHED = "the process crashed{}: {}"
+    EXITED = "the code ended its process{}, with status {}"
+    RAISE_TIMEOUT = "{}\nif it needs longer, raise `timeout_s` in [tool.maskwright]"
+    RAISE_MEMORY = "{}\nif it needs more, raise `memory_mb` in [tool.maskwright]"
+    USE_EXAMPLE = (
+        "{}\nan example comment checks a kernel without running the script; "
+        "or raise `timeout_s` in [tool.maskwright]"
+    )
+
+    # Mistakes in the settings.
+    BAD_TOML = "this is not valid TOML: {}"
+    WRONG_TABLE = "the settings belong under `[tool.maskwright]`"
+    UNKNOWN_SETTING = "unknown setting `{}`; {}"
+    UNKNOWN_CODE = "unknown code `{}` in `{}`; {}"
+    DID_YOU_MEAN, CHOICES = "did you mean `{}`?", "the choices are {}"
+    BAD_VALUE = "`{}` must be {}, not {}"
+    A_FLAG, A_COUNT = "true or false", "a whole number above 0"
+    A_LIST = 'a list of strings, such as ["a", "b"]'
+    A_TARGET = 'a GPU architecture, such as "sm_90" or "gfx942"'
+    SECONDS, POSITIVE_SECONDS = "a number of seconds, 0 or more", "a number of seconds above 0"

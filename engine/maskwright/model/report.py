@@ -1,0 +1,152 @@
+"""The report of one file, shared by the worker, the command line and the editor."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Literal, NamedTuple
+
+from maskwright.model.facts import AccessKind, Verdict
+from maskwright.model.launch import Place
+from maskwright.model.reasons import Reason
+
+Severity = Literal["error", "warning", "info", "hint"]
+LaunchSource = Literal["script", "test", "example", "recorded", "inferred", "none"]
+# "launching": more launches may come; "bounds": verdicts are in, while fixes, advice and
+# launches from the project's tests may follow; "done": nothing follows.
+Stage = Literal["launching", "bounds", "done"]
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """A range of text. Lines and code points count from 1, and the end is exclusive."""
+
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+@dataclass(frozen=True)
+class Edit:
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Edits to the text whose digest stands in `Report.digests`, and to no other."""
+
+    title: str
+    edits: tuple[Edit, ...]
+
+
+@dataclass(frozen=True)
+class Related:
+    span: Span
+    message: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    span: Span
+    code: str
+    severity: Severity
+    message: str  # plain text; the first line stands alone, further lines give detail
+    related: tuple[Related, ...] = ()
+    fixes: tuple[Fix, ...] = ()  # proven, the preferred one first
+
+
+@dataclass(frozen=True)
+class SiteRow:
+    """One site in one launch."""
+
+    launch: str  # such as "grid (4,), BLOCK=256"
+    verdict: Verdict
+    tensor: str  # such as "src: float32[1000]"
+    tile: tuple[int, ...]
+    lanes: int
+    active_lanes: int
+    bytes: int
+    exact: bool
+    touched: tuple[int, int] | None  # lowest and highest element offset
+
+
+@dataclass(frozen=True)
+class Site:
+    span: Span
+    kernel: str
+    op: AccessKind
+    verdict: Verdict
+    reason: Reason | None = None  # why it is unknown or unreached, or why its counts are estimates
+    lanes: int = 0
+    active_lanes: int = 0
+    bytes: int = 0
+    attempted_bytes: int = 0
+    exact: bool = True
+    rows: tuple[SiteRow, ...] = ()  # the first few distinct ones, faulty ones first
+    more_rows: int = 0
+    edge: tuple[str, ...] = ()  # rows of a partly masked tile: "#" active, "." masked, "+" both
+
+
+@dataclass(frozen=True)
+class KernelSummary:
+    span: Span  # its name in the `def`
+    name: str
+    launches: int = 0
+    source: LaunchSource = "none"
+    reason: Reason | None = None  # why it was not checked
+    calls: tuple[str, ...] = ()  # where the first few launches came from
+    bytes_read: int = 0
+    bytes_written: int = 0
+    exact: bool = True
+    example: Fix | None = None  # writes an example comment from the inferred or recorded call
+
+
+@dataclass(frozen=True)
+class Note:
+    """Plain text for the hover of a span: a site's costs, or a loop's trip counts."""
+
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True)
+class Report:
+    path: str
+    stage: Stage = "done"
+    findings: tuple[Finding, ...] = ()
+    sites: tuple[Site, ...] = ()
+    kernels: tuple[KernelSummary, ...] = ()
+    notes: tuple[Note, ...] = ()
+    # `SourceText.digest` of the file and of each project file that the check depended on.
+    digests: dict[str, str] = field(default_factory=dict)
+    incomplete: bool = False  # a finding tells what cut the check short
+    activity: Reason | None = None  # what is being done now, for progress displays
+    analysis_s: float = 0.0
+    lowered: int = 0  # launches lowered afresh
+    analysed: int = 0  # launches analysed afresh
+
+
+class Remedy(NamedTuple):
+    """The proven fixes for a finding, or one more line that names its cause."""
+
+    fixes: tuple[Fix, ...] = ()
+    cause: str = ""
+
+
+class FailureKind(Enum):
+    """`rules/failures.py` gives each its code and severity."""
+
+    UNREADABLE, SYNTAX, SETTING, ENVIRONMENT, IMPORT, PARTIAL_IMPORT, SCRIPT, EXAMPLE = range(8)
+    COMPILE, GUESS_COMPILE, UNKNOWN_VALUE, DAMAGED_RECORDING, STALE_RECORDING = range(8, 13)
+    BLOCKED, BLOCKED_ELSEWHERE, BLOCKED_FATALLY, SHORTENED = range(13, 17)
+    TIMEOUT, STILL_LAUNCHING, MEMORY, CRASH, INTERNAL = range(17, 22)
+
+
+COMPILE_ERRORS = (FailureKind.COMPILE, FailureKind.GUESS_COMPILE)
+
+
+class Failure(NamedTuple):
+    kind: FailureKind
+    reason: Reason
+    where: Span | Place  # a Place stands for the rest of its line

@@ -1,0 +1,127 @@
+"""Analysed launches, and what they add up to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import prod
+from typing import Any, Literal, NamedTuple
+
+from maskwright.model.call import Call
+from maskwright.model.facts import AccessFacts, Fault, LaunchFacts, Verdict, worst_verdict
+from maskwright.model.launch import CompileFailure, KernelId, Launch, View
+from maskwright.model.reasons import Reason
+from maskwright.model.report import Failure, FailureKind, LaunchSource, Span
+
+# How many of a kernel's autotune configs are lowered and analysed.
+Configs = Literal["all", "first", "none"]
+
+
+@dataclass(frozen=True, eq=False)
+class AnalysedLaunch:
+    launch: Launch
+    facts: LaunchFacts
+    key: str  # equal for launches that analysis cannot tell apart
+    source: LaunchSource
+    call: str  # the example, test or inferred call behind it; empty for a script
+    doubts: tuple[Reason, ...] = ()  # those that `facts` allows for
+
+    @property
+    def faulty(self) -> bool:
+        return any(access.fault for access in self.facts.accesses)
+
+    def doubted(self, doubts: Mapping[int, Reason]) -> "AnalysedLaunch":
+        """A copy in which the accesses with these indices are `unknown`."""
+        accesses = tuple(
+            replace(each, verdict="unknown", reason=doubts[at], fault=None)
+            if at in doubts
+            else each
+            for at, each in enumerate(self.facts.accesses)
+        )
+        facts = replace(self.facts, accesses=accesses)
+        return replace(self, facts=facts, doubts=(*self.doubts, *doubts.values()))
+
+
+@dataclass
+class Attempt:
+    """What came of running some of the user's code."""
+
+    source: LaunchSource
+    label: str = ""
+    checked: list[AnalysedLaunch] = field(default_factory=list)
+    refused: list[tuple[KernelId, CompileFailure]] = field(default_factory=list)
+    kernels: list[KernelId] = field(default_factory=list)  # all that it launched, in order
+    error: BaseException | None = None
+
+
+@dataclass(kw_only=True)
+class CallAttempt(Attempt):
+    """What came of making a described call. Its launches count only once they are kept."""
+
+    call: Call
+    arguments: dict[str, Any] = field(default_factory=dict)  # the live ones
+
+
+class SiteAccess(NamedTuple):
+    """One access of one launch."""
+
+    checked: AnalysedLaunch
+    number: int  # its index in `facts.accesses`, and among the IR kernel's accesses
+    access: AccessFacts
+
+
+@dataclass(frozen=True)
+class SiteResult:
+    span: Span
+    visits: tuple[SiteAccess, ...]
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return worst_verdict(visit.access.verdict for visit in self.visits)
+
+    @cached_property
+    def faults(self) -> list[SiteAccess]:
+        return [visit for visit in self.visits if visit.access.fault]
+
+
+@dataclass(frozen=True)
+class Results:
+    """What a check of one file has found up to some moment."""
+
+    path: str
+    launches: Mapping[AnalysedLaunch, int]  # how often each was made
+    sites: Mapping[Span, SiteResult]
+    failures: tuple[Failure, ...]
+
+    def failed(self, *kinds: FailureKind) -> list[Failure]:
+        return [failure for failure in self.failures if failure.kind in kinds]
+
+    @cached_property
+    def kernels(self) -> dict[KernelId, list[AnalysedLaunch]]:
+        """The launches of each kernel that do any work: real before guessed, then large first."""
+        grouped: dict[KernelId, list[AnalysedLaunch]] = {}
+        for checked in sorted(self.launches, key=self._rank):
+            if any(access.lanes for access in checked.facts.accesses):
+                grouped.setdefault(checked.launch.kernel, []).append(checked)
+        return grouped
+
+    def _rank(self, checked: AnalysedLaunch) -> tuple[bool, bool, bool, int, int]:
+        launch = checked.launch
+        return (
+            launch.kernel.place.path != self.path,
+            checked.source == "inferred",
+            prod(launch.grid) == 1,
+            -sum(access.active_lanes for access in checked.facts.accesses),
+            -prod(launch.grid),
+        )
+
+
+class Overrun(NamedTuple):
+    """A faulty access of one launch."""
+
+    checked: AnalysedLaunch
+    access: AccessFacts
+    fault: Fault
+
+    @property
+    def view(self) -> View:
+        return self.checked.launch.views[self.fault.view]

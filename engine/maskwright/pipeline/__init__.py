@@ -1,1 +1,0 @@
-"""Checks one file: finds launches, analyses them and builds the report."""

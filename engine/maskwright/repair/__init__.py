@@ -1,0 +1,1 @@
+"""Fixes for bounds findings, each proven before it is offered."""

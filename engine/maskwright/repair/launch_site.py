@@ -1,0 +1,73 @@
+"""What the line that launches a kernel says about its size arguments."""
+
+import ast
+
+from maskwright.model.launch import Launch
+from maskwright.repair.scope import Scope, names_in
+from maskwright.repair.site import RepairContext
+
+
+class HostCall:
+    """The `kernel[grid](...)` expression of a launch. It knows nothing where that is not found."""
+
+    def __init__(self, context: RepairContext, launch: Launch) -> None:
+        self._arguments: dict[str, ast.expr] = {}
+        self._grid: list[ast.expr] = []
+        self._scope: Scope | None = None
+        host = context.workspace.outline(launch.stack[0].path) if launch.stack else None
+        home = context.workspace.outline(launch.kernel.place.path)
+        kernel = home and home.function_at(launch.kernel.place.line)
+        if host and kernel:
+            self._read(host.tree, launch.stack[0].line, kernel.node)
+
+    def measures(self, size: str, tensor: str) -> bool:
+        """Whether a size is taken from a tensor, or the tensor is made with that size."""
+        if not self._scope or size not in self._arguments or tensor not in self._arguments:
+            return False
+        given, passed = self._arguments[size], self._arguments[tensor]
+        return _root(passed) in self._behind(given) or _root(given) in self._behind(passed)
+
+    def sets_grid(self, size: str, axis: int) -> bool:
+        if size not in self._arguments or axis >= len(self._grid):
+            return False
+        spelled = {ast.unparse(self._arguments[size]), repr(size)}
+        sources = self._scope.sources(self._grid[axis])[:2] if self._scope else []
+        parts = (node for each in sources for node in ast.walk(each))
+        return any(isinstance(part, ast.expr) and ast.unparse(part) in spelled for part in parts)
+
+    def spelling(self, parameter: str) -> str:
+        """A key that is equal for two parameters which are given the same expression."""
+        given = self._arguments.get(parameter)
+        return ast.dump(given) if given and not isinstance(given, ast.Constant) else parameter
+
+    def _behind(self, expression: ast.expr) -> set[str]:
+        """The names in an expression and in their own definitions."""
+        assert self._scope
+        names = names_in(expression)
+        values = (value for name in names for value in self._scope.definitions(name))
+        return {*names, *(name for value in values for name in names_in(value))}
+
+    def _read(self, tree: ast.Module, line: int, kernel: ast.FunctionDef) -> None:
+        around = [
+            node
+            for node in ast.walk(tree)
+            if isinstance(node, ast.FunctionDef | ast.Call)
+            and node.lineno <= line <= (node.end_lineno or 0)
+        ]
+        functions = [node for node in around if isinstance(node, ast.FunctionDef)]
+        calls = (node for node in around if isinstance(node, ast.Call))
+        call = next((each for each in calls if isinstance(each.func, ast.Subscript)), None)
+        if not functions or not call or not isinstance(call.func, ast.Subscript):
+            return
+        self._scope = Scope(functions[-1], call)
+        for parameter, given in zip(kernel.args.args, call.args, strict=False):
+            if isinstance(given, ast.Starred):
+                break
+            self._arguments[parameter.arg] = given
+        self._arguments |= {each.arg: each.value for each in call.keywords if each.arg}
+        sources = (n for each in self._scope.sources(call.func.slice)[:2] for n in ast.walk(each))
+        self._grid = next((node.elts for node in sources if isinstance(node, ast.Tuple)), [])
+
+
+def _root(expression: ast.expr) -> str:
+    return next(iter(names_in(expression)), "")

@@ -1,0 +1,1 @@
+"""One module for each finding code. Every `Rule` in them is found by `rule.all_rules`."""

@@ -1,0 +1,26 @@
+"""`broken-assumption`: a `tl.assume` or an active `tl.device_assert` is false."""
+
+from collections.abc import Iterator
+
+from maskwright.display.phrases import grid_rank, listed
+from maskwright.model.report import Span
+from maskwright.rules.context import Context
+from maskwright.rules.rule import RuleStage, Violation, rule
+
+_MESSAGES = {
+    "assume": "this assumption is false in program ({}), and the compiler relies on it",
+    "assert": "this assertion fails in program ({}), which stops the kernel",
+}
+
+
+@rule("broken-assumption", "warning", stage=RuleStage.LIVE)
+def check(context: Context) -> Iterator[Violation]:
+    found: dict[Span, Violation] = {}
+    for checked in context.results.launches:
+        # A guessed call that breaks an assumption is a wrong guess.
+        for broken in checked.facts.broken if checked.source != "inferred" else ():
+            span, program = context.line_of(checked, broken.label), broken.program
+            message = _MESSAGES[broken.kind].format(listed(program[: grid_rank(checked.launch)]))
+            related = context.launched(checked, "launched with {}")
+            found.setdefault(span, Violation(span, message, related))
+    yield from found.values()

@@ -1,0 +1,74 @@
+"""All that a rule may know. It changes nothing through it, apart from what is cached."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from maskwright.analysis.hardware.ttgir import Compiled
+from maskwright.display.phrases import launch_phrase
+from maskwright.ir.locations import code_digest, place_of
+from maskwright.model.budget import Budget
+from maskwright.model.cache import digest
+from maskwright.model.call import Call
+from maskwright.model.report import Related, Span
+from maskwright.model.results import AnalysedLaunch, CallAttempt, Configs, Results
+from maskwright.repair.site import RepairContext
+
+T = TypeVar("T")
+_log = logging.getLogger(__name__)
+
+
+class Replays(Protocol):
+    """Runs the user's wrappers again. The launches that this makes do not count."""
+
+    def call_behind(self, checked: AnalysedLaunch) -> Call | None: ...
+    def attempt(
+        self, call: Call, *, configs: Configs, limit_s: float, processor: bool
+    ) -> CallAttempt: ...
+
+
+@dataclass(frozen=True)
+class Context(RepairContext):
+    replays: Replays
+    dependencies: frozenset[str]  # the project's files that were imported
+    code: str
+    budget: Budget  # work that is started in time may take as long again
+    compiled: Mapping[AnalysedLaunch, Compiled]
+
+    def remembered(self, key: object, compute: Callable[[], T]) -> T | None:
+        """This rule's earlier result, else a new one; None with no time left, or on a failure."""
+        name = f"{self.code}:{digest(key)}"
+        stored: list[T] | None = self.cache.load(name)
+        if not stored and self.budget.left:
+            try:
+                self.cache.store(name, stored := [compute()])
+            except Exception:
+                _log.exception("the rule %s failed", self.code)
+        return stored[0] if stored else None
+
+    def site(self, checked: AnalysedLaunch, index: int) -> Span:
+        return self.workspace.span_of(checked.launch, checked.facts.accesses[index])
+
+    def line_of(self, checked: AnalysedLaunch, label: str) -> Span:
+        return self.workspace.line_span(place_of(checked.launch, label))
+
+    def launched(
+        self, checked: AnalysedLaunch, words: str = "launched here with {}"
+    ) -> tuple[Related, ...]:
+        """The line that made a launch, if it is known."""
+        message = words.format(launch_phrase(checked.launch))
+        return tuple(
+            Related(self.workspace.line_span(at), message) for at in checked.launch.stack[:1]
+        )
+
+
+def typical_launches(results: Results, each: int) -> list[AnalysedLaunch]:
+    """A few of each kernel, compiled differently where possible. All firsts come first."""
+    chosen: list[tuple[int, AnalysedLaunch]] = []
+    for launches in results.kernels.values():
+        unlike: dict[str, AnalysedLaunch] = {}
+        for checked in launches:
+            unlike.setdefault(code_digest(checked.launch.ir), checked)
+        chosen += enumerate(list(dict.fromkeys([*unlike.values(), *launches]))[:each])
+    return [checked for _, checked in sorted(chosen, key=lambda pair: pair[0])]

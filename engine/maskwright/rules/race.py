@@ -1,0 +1,128 @@
+"""`race`: two programs of a launch touch one element, one of them by a store, in no set order."""
+
+from collections.abc import Iterator
+from functools import partial
+from math import prod
+
+from maskwright.analysis.concrete.addresses import Addresses
+from maskwright.analysis.concrete.sampling import Lanes, program_at, sample, some_programs
+from maskwright.analysis.races.ordering import ordered_accesses
+from maskwright.analysis.races.overlaps import Overlap, Touch, overlaps
+from maskwright.analysis.races.stored_values import first_difference
+from maskwright.display.phrases import grid_rank, index_phrase, launch_phrase
+from maskwright.ir.dataflow import controls, depends_on_data
+from maskwright.ir.flatten import kernel_of
+from maskwright.ir.nodes import Access, Kernel, reachable
+from maskwright.ir.ops import Op
+from maskwright.model.launch import Buffer, Launch
+from maskwright.model.report import Related
+from maskwright.model.results import AnalysedLaunch
+from maskwright.rules.context import Context, typical_launches
+from maskwright.rules.rule import Violation, rule
+
+_LAUNCHES = 4
+_LANES = 1 << 18
+_COMPARISONS = 3  # of the values of two programs, for each store in the source
+
+
+@rule("race", "warning", share=0.15, order=1)
+def check(context: Context) -> Iterator[Violation]:
+    for checked in typical_launches(context.results, _LAUNCHES):
+        # Lanes that are out of bounds collide with anything, and are reported already.
+        if prod(checked.launch.grid) > 1 and not checked.faulty:
+            key = checked.key, checked.source == "inferred"
+            for race in context.remembered(key, partial(_races, context, checked)) or ():
+                if not _may_be_the_guess(context, checked, race):
+                    yield _finding(context, checked, race)
+
+
+def _may_be_the_guess(context: Context, checked: AnalysedLaunch, race: Overlap) -> bool:
+    """Whether the race may come from guessed sizes, which overlap where real ones don't."""
+    if checked.source != "inferred" or _ignores_programs(checked.launch, race):
+        return False
+
+    call = context.replays.call_behind(checked)
+    shapes = [tensor.shape for tensor in call.tensors()] if call else []
+    whole = max(shapes, key=len, default=())
+    return any(s not in (whole[: len(s)], whole[len(whole) - len(s) :]) for s in shapes)
+
+
+def _ignores_programs(launch: Launch, race: Overlap) -> bool:
+    """Whether a store's address lacks the very program ids that tell the two programs apart."""
+    store = kernel_of(launch.ir).accesses[race.store.access]
+    used = {node.attr for node in reachable([store.pointer]) if node.op is Op.PROGRAM_ID}
+    one, other = (program_at(touch.program, launch.grid) for touch in (race.store, race.other))
+    return all(one[axis] == other[axis] for axis in used)
+
+
+def _races(context: Context, checked: AnalysedLaunch) -> list[Overlap]:
+    launch = checked.launch
+    accesses = _suspects(kernel_of(launch.ir), checked)
+    if not accesses:
+        return []
+    lanes = sum(checked.facts.accesses[access.index].lanes for access in accesses)
+    programs = some_programs(launch.grid, prod(launch.grid) * _LANES // lanes)
+    by_buffer: dict[Buffer, list[Lanes]] = {}
+    for run in sample(launch, accesses, programs, _LANES, context.budget.seconds).runs:
+        by_buffer.setdefault(launch.views[run.view].buffer, []).append(run)
+    return [race for runs in by_buffer.values() for race in _races_among(context, launch, runs)]
+
+
+def _suspects(kernel: Kernel, checked: AnalysedLaunch) -> list[Access]:
+    """The accesses that nothing orders, to buffers that such an access stores to."""
+    ordered, addresses = ordered_accesses(kernel), Addresses(kernel, checked.launch)
+    used = reachable(access.node for access in kernel.accesses if access.kind != "load")
+    loose = [
+        access
+        for access, facts in zip(kernel.accesses, checked.facts.accesses, strict=True)
+        if facts.verdict == "safe" and facts.active_lanes
+        if access not in ordered and access.node in used
+        # The indices of a guessed call are invented, and so are their duplicates.
+        if checked.source != "inferred" or not depends_on_data(*controls(access))
+    ]
+    stored = {buffer for a in loose if a.kind == "store" for buffer in addresses.buffers(a)}
+    return [access for access in loose if addresses.buffers(access) & stored]
+
+
+def _races_among(context: Context, launch: Launch, runs: list[Lanes]) -> Iterator[Overlap]:
+    accesses = kernel_of(launch.ir).accesses
+    stores = list(dict.fromkeys(run.access for run in runs if run.access.kind == "store"))
+    compared: dict[tuple[int, int], str] = {}
+    settled: set[str] = set()
+    for overlap in overlaps(runs):
+        other = accesses[overlap.other.access]
+        label = other.node.label
+        first, second = sorted((overlap.store.program, overlap.other.program))
+        if label in settled:
+            continue
+        if other.kind != "store":
+            settled.add(label)
+            yield overlap
+        elif (first, second) not in compared and [*compared.values()].count(label) < _COMPARISONS:
+            compared[first, second] = label
+            pair = program_at(first, launch.grid), program_at(second, launch.grid)
+            if found := first_difference(
+                launch, stores, overlap.view, pair, context.budget.seconds
+            ):
+                settled.update(accesses[index].node.label for index in found.accesses)
+                touches = map(Touch, found.accesses, (first, second))
+                yield Overlap(overlap.view, found.position, *touches)
+
+
+def _finding(context: Context, checked: AnalysedLaunch, race: Overlap) -> Violation:
+    launch = checked.launch
+    view, kind = launch.views[race.view], checked.facts.accesses[race.other.access].kind
+    element = f"element {(race.position - view.start) // view.itemsize:,} of `{view.name}`"
+    programs = (program_at(touch.program, launch.grid) for touch in (race.store, race.other))
+    storer, other = (index_phrase(ids[: grid_rank(launch)]) for ids in programs)
+    if kind == "store":
+        message = f"programs {storer} and {other} store different values to {element}"
+    else:
+        verb = "reads" if kind == "load" else "updates"
+        message = f"program {other} {verb} {element}, which program {storer} stores to"
+    lines = [message, f"no atomic orders them, so the result can vary; {launch_phrase(launch)}"]
+    if checked.call:
+        lines.append(f"{checked.source} call: {checked.call}")
+    span, store = (context.site(checked, touch.access) for touch in (race.other, race.store))
+    related = () if store == span else (Related(store, f"program {storer} stores here"),)
+    return Violation(span, "\n".join(lines), related + context.launched(checked))

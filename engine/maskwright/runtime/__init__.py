@@ -1,0 +1,1 @@
+"""Runs users' GPU code on the CPU, and hands over each kernel launch."""

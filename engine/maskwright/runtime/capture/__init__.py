@@ -1,0 +1,1 @@
+"""Runs code written for a GPU without one, and hands over each kernel launch."""

@@ -1,0 +1,165 @@
+"""Imports project files from their text as it is now, the way their project does."""
+
+import hashlib
+import importlib
+import importlib.util
+import itertools
+import linecache
+import marshal
+import os
+import sys
+import traceback
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from maskwright.model.cache import Cache
+from maskwright.runtime.capture.guards import Guard
+from maskwright.runtime.capture.timing_loops import with_hooks
+from maskwright.runtime.patches import Patches
+from maskwright.workspace.files import Workspace
+from maskwright.workspace.origins import is_project_file, real_path
+
+
+class Importer:
+    def __init__(self, root: str, cache: Cache, guard: Guard) -> None:
+        self.files: set[str] = set()
+        self.failed_packages: dict[str, BaseException] = {}
+        self._root = Path(root)
+        self._cache = cache
+        self._guard = guard
+        self._index = Workspace().index
+        self._no_bytecode = sys.dont_write_bytecode
+        self._loaded: set[str] = set()  # files given to `load`, which may lie among libraries
+
+    def install(self, patches: Patches) -> None:
+        patches.wrap(SourceFileLoader, "get_code", self._get_code)
+        patches.set(sys, "dont_write_bytecode", True)
+        patches.set(sys, "path", list(sys.path))
+        patches.set(sys, "argv", list(sys.argv))
+        patches.callback(self._forget, len(sys.modules), sys.modules["__main__"])
+
+    def load(self, path: str, as_main: bool) -> ModuleType:
+        self._loaded.add(path)
+        base, name = self._locate(Path(path))
+        self._extend_path(Path(path), base, as_main)
+        sys.argv = [path]
+        package = name.rpartition(".")[0]
+        module, top = self._index.module(path), package.partition(".")[0]
+        if package and (not as_main or module.imports_relatively or module.imports_package(top)):
+            self._import_packages(package, path)
+        if not as_main and self._is_importable(name, path):
+            return importlib.import_module(name)
+        return self._execute(path, "__main__" if as_main else _unused(name), package)
+
+    def _import_packages(self, package: str, path: str) -> None:
+        """Import a file's packages, noting failures: they often need more than the file does."""
+        for name in itertools.accumulate(package.split("."), "{}.{}".format):
+            spec = None if name in sys.modules else importlib.util.find_spec(name)
+            if spec is None or spec.loader is None:
+                continue
+            module = sys.modules[name] = importlib.util.module_from_spec(spec)
+            parent, _, child = name.rpartition(".")
+            if parent:
+                setattr(sys.modules[parent], child, module)
+            try:
+                spec.loader.exec_module(module)
+            except Exception as error:
+                if _comes_from(error, path):
+                    del sys.modules[name]
+                    raise
+                self.failed_packages[name] = error
+
+    def _locate(self, file: Path) -> tuple[Path, str]:
+        """The folder that the project imports from, and the file's dotted name from there."""
+        base = file.parent
+        for folder in file.parents:
+            if not folder.name.isidentifier():
+                break
+            if (folder / "__init__.py").exists():
+                base = folder.parent
+            elif folder == self._root or folder.name == "src" or self._root not in folder.parents:
+                break  # inside a project, a package may have folders with no __init__.py
+        is_loose = base == file.parent and self._root in base.parents
+        if is_loose and self._index.module(str(file)).imports_relatively:
+            base = self._root / "src" if self._root / "src" in base.parents else self._root
+        parts = (*file.parent.relative_to(base).parts, file.stem.replace(".", "_"))
+        return base, ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
+
+    def _extend_path(self, file: Path, base: Path, as_main: bool) -> None:
+        first = [base, self._root / "src", self._root]
+        # A package's own folder would let its modules shadow libraries, so it comes last.
+        sys.path[:0] = [
+            str(f) for f in dict.fromkeys(first) if f.is_dir() and str(f) not in sys.path[:3]
+        ]
+        if as_main and str(file.parent) not in sys.path:
+            sys.path.append(str(file.parent))
+
+    def _is_importable(self, name: str, path: str) -> bool:
+        """Whether `import name` gives this very file."""
+        try:
+            spec = importlib.util.find_spec(name)
+        except ValueError:
+            return False
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+            return False
+        return spec is not None and spec.origin is not None and real_path(spec.origin) == path
+
+    def _execute(self, path: str, name: str, package: str) -> ModuleType:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__, module.__package__ = path, package or None
+        exec(self._compile(path), vars(module))
+        return module
+
+    def _get_code(self, original: Any, loader: SourceFileLoader, name: str) -> Any:
+        if is_project_file(loader.path) or loader.path in self._loaded:
+            return self._compile(real_path(loader.path))
+        # Libraries keep their usual .pyc files, without which each import takes seconds more.
+        with self._guard.paused(), Patches() as patches:
+            patches.set(sys, "dont_write_bytecode", self._no_bytecode)
+            return original(loader, name)
+
+    def _compile(self, path: str) -> CodeType:
+        """A file's code, never from a .pyc, which misses a same-size edit within one second."""
+        self.files.add(path)
+        linecache.cache.pop(path, None)
+        data = Path(path).read_bytes()
+        key = f"code:{path}:{hashlib.sha256(data).hexdigest()}"
+        if stored := self._cache.get(key):
+            code: CodeType = marshal.loads(stored)
+            return code
+        code = compile(with_hooks(data, path), path, "exec", dont_inherit=True)
+        self._cache.put(key, marshal.dumps(code))
+        return code
+
+    def _forget(self, modules_before: int, main: ModuleType) -> None:
+        """Drop the project's modules, so that the next check imports them afresh."""
+        sys.modules["__main__"] = main
+        for name in list(itertools.islice(sys.modules, modules_before, None)):
+            if self._is_ours(sys.modules[name]):
+                del sys.modules[name]
+        for folder in list(sys.path_importer_cache):
+            if is_project_file(os.path.join(folder, "any.py")):
+                del sys.path_importer_cache[folder]
+
+    def _is_ours(self, module: ModuleType) -> bool:
+        members = getattr(module, "__dict__", {})
+        if file := members.get("__file__"):
+            return file in self._loaded or is_project_file(file)
+        folders = getattr(members.get("__path__"), "_path", ())  # of a namespace package
+        return any(map(is_project_file, folders))
+
+
+def _comes_from(error: BaseException, path: str) -> bool:
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__))
+    return path in files
+
+
+def _unused(name: str) -> str:
+    """A module name that takes no other module's place."""
+    while name in sys.modules or name in sys.stdlib_module_names:
+        name += "_"
+    return name

@@ -1,0 +1,209 @@
+"""One run of the user's code."""
+
+import builtins
+import gc
+import io
+import itertools
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import cache
+from types import FrameType, ModuleType
+from typing import Any
+
+from numpy.typing import NDArray
+
+from maskwright import analysis
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job, Settings
+from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
+from maskwright.model.reasons import Reason, Why
+from maskwright.runtime.capture.guards import Guard
+from maskwright.runtime.capture.importer import Importer
+from maskwright.runtime.capture.timing_loops import HOOK, TimingLoops
+from maskwright.runtime.compat.environment import require_libraries
+from maskwright.runtime.fork import Task
+from maskwright.runtime.patches import Patches, returning
+from maskwright.workspace.origins import frames, is_project_file, real_path
+
+
+class Listener:
+    """Told what the user's code does, while that code waits. This one ignores all of it."""
+
+    def wants(self, kernel: KernelId) -> bool:
+        """Whether launches of this kernel should be lowered and handed over."""
+        return True
+
+    def launched(self, launch: Launch) -> None:
+        """A kernel was launched. Its tensors can be read until this returns."""
+
+    def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
+        """The kernel does not compile. The user's code goes on, with its results unknown."""
+
+    def blocked(self, reason: Reason, place: Place | None) -> None:
+        """A guard acted. File changes are skipped; other attempts raise."""
+
+    def shortened(self, reason: Reason, place: Place | None) -> None:
+        """A loop that only repeated the same launches was ended early."""
+
+
+class Session:
+    def __init__(self, importer: Importer, relay: "_Relay", values: Callable[[Any], Any]) -> None:
+        self._importer = importer
+        self._relay = relay
+        self._values = values
+
+    def load(self, path: str, as_main: bool) -> ModuleType:
+        """Import a file the way its project does, or run it as a script.
+
+        Raises what the code raises. A script that exits with success has simply ended.
+        """
+        try:
+            return self._importer.load(os.path.realpath(path), as_main)
+        except SystemExit as ending:
+            if ending.code or not as_main:
+                raise
+            return sys.modules["__main__"]
+
+    def failed_packages(self) -> dict[str, BaseException]:
+        """Packages around a loaded file whose `__init__.py` raised, and were used as they stood."""
+        return dict(self._importer.failed_packages)
+
+    def project_files(self) -> set[str]:
+        """The project's files that have been imported so far."""
+        return set(self._importer.files)
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        """Tell another listener for a while."""
+        outer, self._relay.listener = self._relay.listener, listener
+        try:
+            yield
+        finally:
+            self._relay.listener = outer
+
+    def unguarded(self) -> AbstractContextManager[None]:
+        """Lift the accident guards, for this package's own files and processes."""
+        return self._relay.guard.paused()
+
+    def fork(self, body: Callable[[Callable[[object], None]], None]) -> Task:
+        """Run `body(send)` in a process of its own, under the guards."""
+
+        def guarded(send: Callable[[object], None]) -> None:
+            with self._relay.guard.paused(False):
+                body(send)
+
+        with self.unguarded():
+            return Task(guarded)
+
+    def values(self, tensor: Any) -> NDArray[Any] | None:
+        """A copy of a tensor's real values, computed if need be; None if they can't be had."""
+        found: NDArray[Any] | None = self._values(tensor)
+        return found
+
+
+class _Relay:
+    """Passes events on to the listener, whose own work is not guarded."""
+
+    def __init__(self, listener: Listener, checked: str, outermost: FrameType) -> None:
+        self.listener = listener
+        self._checked = checked
+        self._outermost = outermost
+        self.guard = Guard(self._blocked)
+        self.loops = TimingLoops(self._cut_short)
+
+    def stack(self) -> tuple[Place, ...]:
+        return tuple(
+            Place(real_path(name), frame.f_lineno)
+            for frame in frames(sys._getframe(), self._outermost)
+            if is_project_file(name := frame.f_code.co_filename) or name == self._checked
+        )
+
+    def wants(self, kernel: KernelId) -> bool:
+        return self.listener.wants(kernel)
+
+    def launched(self, launch: Launch) -> None:
+        with self.guard.paused():
+            self.listener.launched(launch)
+        self.loops.note(launch)
+
+    def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
+        with self.guard.paused():
+            self.listener.refused(kernel, failure, config)
+
+    def _blocked(self, what: str) -> None:
+        reason, place = Why.BLOCKED(what), next(iter(self.stack()), None)
+        if place and place.path != self._checked:
+            reason = Why.TRIED_AT(reason, place.path, place.line)
+        self.listener.blocked(reason, place)
+
+    def _cut_short(self, done: int, due: int) -> None:
+        place = next((at for at in self.stack() if at.path == self._checked), None)
+        with self.guard.paused():
+            self.listener.shortened(Why.LOOP_SHORTENED(done, due), place)
+
+
+@contextmanager
+def capturing(listener: Listener, job: Job, cache: Cache) -> Iterator[Session]:
+    """Inside, code written for a GPU runs on the CPU. Raises Unusable."""
+    _require_libraries()
+    # Imported late, so that this package can say that torch or Triton is missing.
+    from maskwright.runtime.compat.stand_in import standing_in
+
+    relay = _Relay(listener, job.path, outermost=sys._getframe(2))
+    importer = Importer(job.root, cache, relay.guard)
+    with Patches() as patches:
+        _isolate(patches)
+        importer.install(patches)
+        patches.set(builtins, HOOK, relay.loops.passes)
+        host = patches.enter_context(standing_in(relay, job.settings, cache))
+        relay.guard.install(
+            patches, "rocm-smi" if job.settings.target.startswith("gfx") else "nvidia-smi"
+        )
+        yield Session(importer, relay, host.copied)
+
+
+def importing(settings: Settings | None = None) -> AbstractContextManager[Session]:
+    """A session for preloading libraries, with the GPU that a check will show them."""
+    job = Job(__file__, os.path.dirname(__file__), settings or Settings())
+    return capturing(Listener(), job, Cache())
+
+
+def rehearse() -> None:
+    """Take the common paths. In a fork that waits for work, this copies the pages they touch."""
+    with capturing(_Analyser(), Job(__file__, os.path.dirname(__file__)), Cache()):
+        from maskwright.runtime.compat import warm_up_script
+
+        warm_up_script.rehearse()
+
+
+_require_libraries = cache(require_libraries)
+_rehearsals = itertools.count()
+
+
+def _isolate(patches: Patches) -> None:
+    """Take away the terminal, and undo the user's changes to the process afterwards."""
+    patches.set(sys, "stdin", io.StringIO())
+    patches.set(sys, "breakpointhook", returning(None))
+    patches.enter_context(warnings.catch_warnings(action="ignore"))
+    patches.callback(_restore_environment, dict(os.environ))
+    patches.callback(os.chdir, os.getcwd())
+    # Deferred steps and Triton's frontend make many small objects, and few cycles.
+    patches.callback(gc.set_threshold, *gc.get_threshold())
+    gc.set_threshold(50_000, 20, 20)
+    os.environ["MPLBACKEND"] = "Agg"
+
+
+def _restore_environment(before: dict[str, str]) -> None:
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    os.environ.update({name: v for name, v in before.items() if os.environ.get(name) != v})
+
+
+class _Analyser(Listener):
+    def launched(self, launch: Launch) -> None:
+        # A text that no cache has seen, so that parsing is rehearsed too.
+        analysis.analyse(replace(launch, ir=launch.ir + "\n" * next(_rehearsals)), budget_s=1.0)

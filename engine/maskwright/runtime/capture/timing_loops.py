@@ -1,0 +1,67 @@
+"""Ends a long loop that ignores its counter, once its passes only repeat the same launches."""
+
+import ast
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from maskwright.model.launch import Contents, Launch
+
+HOOK = "__maskwright_passes__"  # the builtin through which such loops take their range
+_CANDIDATE = re.compile(rb"\bfor \w+ in range\(")
+_ALIKE_PASSES = 3
+_MOST_LAUNCHES = 2000  # a loop with fewer to come runs to its end, and its counts are whole
+
+
+def with_hooks(source: bytes, path: str) -> bytes | ast.Module:
+    """What to compile in place of the source."""
+    if not _CANDIDATE.search(source):
+        return source
+    tree = ast.parse(source, path)
+    for node in ast.walk(tree):
+        match node:
+            case ast.For(ast.Name(name), ast.Call(ast.Name("range"))) if not _reads(node, name):
+                hook = ast.copy_location(ast.Name(HOOK, ast.Load()), node.iter)
+                node.iter = ast.copy_location(ast.Call(hook, [node.iter], []), node.iter)
+    return tree
+
+
+def _reads(loop: ast.For, counter: str) -> bool:
+    names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
+    return any(name.id == counter and isinstance(name.ctx, ast.Load) for name in names)
+
+
+class TimingLoops:
+    def __init__(self, on_cut: Callable[[int, int], None]) -> None:
+        """`on_cut` is told how many passes ran, and how many were due."""
+        self._on_cut = on_cut
+        self._passes: dict[object, list[object]] = {}  # the current one of each running loop
+
+    def note(self, launch: Launch) -> None:
+        """Add a launch to the running loops' passes, once analysis has read what it needs."""
+        if self._passes:
+            read = [_checksum(view.buffer.fetched) for view in launch.views]
+            outline = launch.ir, launch.grid, launch.arguments, launch.stack, read
+            for current in self._passes.values():
+                current.append(outline)
+
+    def passes(self, counter: Iterable[Any]) -> Iterable[Any]:
+        return self._watched(counter) if isinstance(counter, range) else counter
+
+    def _watched(self, counter: range) -> Iterator[int]:
+        loop, alike = object(), 0
+        previous: list[object] = []
+        try:
+            for done, value in enumerate(counter, 1):
+                current = self._passes[loop] = []
+                yield value
+                alike = alike + 1 if current == previous else 1
+                previous = current
+                if alike >= _ALIKE_PASSES and (len(counter) - done) * len(current) > _MOST_LAUNCHES:
+                    return self._on_cut(done, len(counter))
+        finally:
+            self._passes.pop(loop, None)
+
+
+def _checksum(fetched: object) -> object:
+    return fetched.digest if isinstance(fetched, Contents) else fetched

@@ -1,0 +1,65 @@
+"""Framed messages between processes."""
+
+import socket
+import struct
+from enum import IntEnum
+from typing import NamedTuple
+
+HEADER = struct.Struct("!BII")  # kind, ticket, length of the body
+
+
+class Kind(IntEnum):
+    # Towards the children
+    JOB = 1  # a Job
+    CANCEL = 2
+    # Between the warm process and a child, either way
+    CACHE = 3  # the key, a zero byte, the value
+    # From a child to the warm process
+    PROGRESS = 4  # the stage; sent when the stage or the activity changes
+    IMPORTED = 5  # names of installed modules
+    # Towards the client
+    REPORT = 6  # a Report; the one whose stage is "done" ends the check
+    STOPPED = 7  # a Stop; ends the check
+    READY = 8
+    UNUSABLE = 9  # why the worker cannot start
+    # From a Task to the check that started it
+    RESULT = 10  # a pickle; an empty one ends the task
+
+
+class Message(NamedTuple):
+    kind: Kind
+    ticket: int = 0  # the check that it belongs to
+    body: bytes = b""
+
+    def packed(self) -> bytes:
+        return HEADER.pack(self.kind, self.ticket, len(self.body)) + self.body
+
+
+class Channel:
+    """One end of a blocking socket."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        self._received = bytearray()
+
+    def send(self, *messages: Message) -> None:
+        self.socket.sendall(b"".join(message.packed() for message in messages))
+
+    def receive(self) -> list[Message]:
+        """Read once, and give the messages that this completes. Raises EOFError."""
+        try:
+            data = self.socket.recv(1 << 18)
+        except ConnectionError:
+            data = b""
+        if not data:
+            raise EOFError
+        self._received += data
+        messages = []
+        while len(self._received) >= HEADER.size:
+            kind, ticket, length = HEADER.unpack_from(self._received)
+            end = HEADER.size + length
+            if len(self._received) < end:
+                break
+            messages.append(Message(Kind(kind), ticket, bytes(self._received[HEADER.size : end])))
+            del self._received[:end]
+        return messages

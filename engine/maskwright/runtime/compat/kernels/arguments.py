@@ -1,0 +1,195 @@
+"""Turns a kernel's Python arguments into those of its IR."""
+
+import copy
+import math
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from types import FrameType
+from typing import Any
+
+import torch
+import triton.language as tl
+
+from maskwright.model.launch import Argument, Buffer, Descriptor, Scalar, View
+from maskwright.runtime.compat.kernels.lowering import Binding
+from maskwright.runtime.errors import UnknownValue
+from maskwright.runtime.tensors.allocation import current_version
+from maskwright.runtime.tensors.history import Version
+from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout
+from maskwright.runtime.tensors.uncomputed import Uncomputed
+
+Constant = int | float | bool | str | None
+
+
+class Exposures:
+    """The tensors whose address host code has taken, for as long as their memory lives."""
+
+    def __init__(self) -> None:
+        self._taken: dict[tuple[int, TorchLayout], tuple[str, weakref.ref[Storage]]] = {}
+
+    def add(self, tensor: Tensor, asker: FrameType) -> None:
+        storage = tensor.untyped_storage()
+        names = (name for name, value in asker.f_locals.items() if value is tensor)
+        name = f"{next(names, 'tensor')} (line {asker.f_lineno})"
+        self._taken[storage.data_ptr(), TorchLayout.of(tensor)] = name, weakref.ref(storage)
+
+    def live(self) -> list[tuple[str, Storage, TorchLayout]]:
+        found = []
+        for key, (name, reference) in list(self._taken.items()):
+            if (storage := reference()) is None:
+                del self._taken[key]
+            else:
+                found.append((name, storage, key[1]))
+        return found
+
+
+class Arguments:
+    """The arguments of one launch, with each tensor's contents as they are just before it."""
+
+    def __init__(self, binding: Binding, bound: dict[str, Any], budget_s: float) -> None:
+        self.constants: dict[str, Constant] = {}
+        self.versions: dict[Buffer, Version] = {}
+        self.has_floats = False  # among its tensors
+        self.has_addresses = False  # passed in place of tensors
+        self.budget_s = budget_s
+        self._buffers: dict[int, Buffer] = {}
+        self._storages: dict[Buffer, weakref.ref[Storage]] = {}
+        self.passed: tuple[Argument, ...] = tuple(
+            argument
+            for (name, value), (kind, _) in zip(bound.items(), binding.specialization, strict=True)
+            for argument in self._flattened(name, value, kind)
+        )
+        self.exposed: tuple[View, ...] = ()
+
+    def expose(self, tensors: list[tuple[str, Storage, TorchLayout]]) -> None:
+        self.exposed = tuple(self._view(*each) for each in tensors)
+
+    def storage(self, buffer: Buffer) -> Storage | None:
+        return self._storages[buffer]()
+
+    def renewed(self) -> tuple[tuple[Argument, ...], tuple[View, ...], dict[Buffer, Buffer]]:
+        """The passed and exposed arguments over new buffers, and the new buffer for each old one.
+
+        Those that a listener was given are its own to freeze.
+        """
+        buffers = {
+            old: Buffer(old.address, old.nbytes, partial(version.contents, self.budget_s))
+            for old, version in self.versions.items()
+        }
+
+        def renew(argument: Any) -> Any:
+            if isinstance(argument, Descriptor):
+                return replace(argument, base=renew(argument.base))
+            if isinstance(argument, View):
+                return replace(argument, buffer=buffers[argument.buffer])
+            return argument
+
+        return tuple(map(renew, self.passed)), tuple(map(renew, self.exposed)), buffers
+
+    def _flattened(self, name: str, value: Any, kind: Any) -> Iterator[Argument]:
+        if isinstance(kind, tuple):
+            fields = getattr(value, "_fields", None)
+            for at, (item, item_kind) in enumerate(zip(value, kind, strict=True)):
+                part = f"{name}.{fields[at]}" if fields else f"{name}[{at}]"
+                yield from self._flattened(part, item, item_kind)
+        elif kind == "constexpr":
+            self.constants[name] = _constant(value)
+        elif kind.startswith("tensordesc"):
+            shape, strides = tuple(map(int, value.shape)), tuple(map(int, value.strides))
+            yield Descriptor(self._tensor(name, value.base), shape, strides)
+            yield from (Scalar(f"{name}.shape[{at}]", n) for at, n in enumerate(shape))
+            yield from (Scalar(f"{name}.strides[{at}]", n) for at, n in enumerate(strides))
+        elif _underlying(value) is not None:
+            yield self._tensor(name, value)
+        else:
+            self.has_addresses |= kind.startswith("*")
+            yield Scalar(name, value.data_ptr() if hasattr(value, "data_ptr") else value)
+
+    def _tensor(self, name: str, value: Any) -> View:
+        tensor = _underlying(value)
+        return self._view(name, tensor.untyped_storage(), TorchLayout.of(tensor))
+
+    def _view(self, name: str, storage: Storage, layout: TorchLayout) -> View:
+        buffer = self._buffers.get(id(storage))
+        if buffer is None:
+            version = current_version(storage)
+            fetch = partial(version.contents, self.budget_s)
+            buffer = self._buffers[id(storage)] = Buffer(
+                storage.data_ptr(), storage.nbytes(), fetch
+            )
+            self.versions[buffer], self._storages[buffer] = version, weakref.ref(storage)
+        self.has_floats |= layout.dtype.is_floating_point
+        size = layout.dtype.itemsize
+        dtype = str(layout.dtype).removeprefix("torch.")
+        shape, strides = tuple(layout.shape), tuple(layout.strides)
+        return View(name, dtype, size, shape, strides, layout.offset * size, buffer)
+
+
+def _underlying(value: Any) -> Tensor:
+    """The tensor itself, or the one inside a wrapper such as `triton.reinterpret` makes."""
+    inner = value
+    while inner is not None and not isinstance(inner, torch.Tensor):
+        inner = getattr(inner, "base", None)
+    if inner is None or inner is value or not hasattr(value, "data_ptr"):
+        return inner
+    # A wrapper that moves the pointer is known only by its address.
+    return inner if value.data_ptr() == torch._C.TensorBase.data_ptr(inner) else None
+
+
+def _constant(value: Any) -> Constant:
+    if isinstance(value, tl.constexpr):
+        return _constant(value.value)
+    if value is None or isinstance(value, int | float | str):
+        return value
+    return str(getattr(value, "__name__", value))
+
+
+def with_numbers(value: Any) -> Any:
+    """An argument with its uncomputed numbers computed, or NaN for a float that can't be."""
+    if isinstance(value, Uncomputed):
+        try:
+            return value.compute()
+        except UnknownValue:
+            if value.integral:
+                raise
+            return math.nan
+    return _rebuilt(value, with_numbers) if isinstance(value, tuple) else value
+
+
+@dataclass(frozen=True)
+class _Pointer:
+    """All that specialization asks of a tensor."""
+
+    dtype: Any
+    address: int
+    nbytes: int
+
+    def data_ptr(self) -> int:
+        return self.address
+
+    def ptr_range(self) -> int:
+        return self.nbytes
+
+
+def without_tensors(value: Any) -> Any:
+    """An argument that specialises the same, but keeps no memory alive."""
+    if isinstance(value, tuple):
+        return _rebuilt(value, without_tensors)
+    if isinstance(value, int | float) or (tensor := _underlying(value)) is None:
+        return value
+    if hasattr(value, "block_shape"):
+        descriptor = copy.copy(value)
+        descriptor.base = without_tensors(value.base)
+        descriptor.block_shape = list(value.block_shape)
+        return descriptor
+    address = torch._C.TensorBase.data_ptr(tensor)
+    return _Pointer(value.dtype, address, tensor.untyped_storage().nbytes())
+
+
+def _rebuilt(items: Any, change: Any) -> Any:
+    changed = [change(item) for item in items]
+    if all(new is old for new, old in zip(changed, items, strict=True)):
+        return items
+    return type(items)(*changed) if hasattr(items, "_fields") else tuple(changed)

@@ -1,0 +1,165 @@
+"""Runs Triton's frontend, and keeps the IR that it prints."""
+
+import atexit
+import json
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any
+
+import triton
+from triton._C.libtriton import ir
+from triton.compiler import ASTSource, make_backend
+from triton.experimental.gluon._runtime import GluonASTSource
+from triton.runtime.jit import create_function_from_signature
+
+from maskwright.model.cache import Cache
+from maskwright.model.launch import CompileFailure
+from maskwright.runtime.compat.gpus import Gpu
+from maskwright.runtime.compat.kernels.compile_errors import (
+    failure_from,
+    is_from_verifier,
+    verifier_failure,
+)
+from maskwright.runtime.compat.kernels.driver import driving, target_of
+from maskwright.runtime.compat.kernels.fingerprint import Fingerprint
+from maskwright.runtime.compat.kernels.functions import Function, def_lines, relocated
+
+# Launch options that autotuning varies, and that the frontend seldom reads.
+TUNING_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """A kernel with its arguments specialised as the GPU would get them."""
+
+    function: Function
+    frontend: "Frontend"
+    specialization: list[Any]
+    options: dict[str, Any]  # such as `num_warps` and `debug`
+    # Shared by the configs of one autotuned call, between which no source or global changes.
+    sources: dict[int, Fingerprint] = field(default_factory=dict)
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        fixed = {k: v for k, v in self.options.items() if k not in TUNING_OPTIONS}
+        context = (triton.__version__, repr(self.frontend.target), sorted(fixed.items()))
+        if id(self.function) not in self.sources:
+            self.sources[id(self.function)] = Fingerprint(self.function)
+        return Fingerprint(self.specialization, context, extending=self.sources[id(self.function)])
+
+
+class Frontend:
+    """The compiler for one target."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu
+        self.target = target_of(gpu)
+        self.backend = make_backend(self.target)
+        self.option_names = vars(self.backend.parse_options({})).keys()
+        self._context = ir.context()
+        if hasattr(self._context, "disable_multithreading"):
+            self._context.disable_multithreading()  # a thread pool would not survive a fork
+        atexit.register(delattr, self, "_context")  # or Triton 3.9 reports it as a leak
+        ir.load_dialects(self._context)
+        self.backend.load_dialects(self._context)
+
+    def bind(
+        self, function: Function, args: Any, kwargs: dict[str, Any]
+    ) -> tuple[dict[str, Any], Binding]:
+        """The arguments by name, and their specialization. Raises TypeError as a call would."""
+        binders = function.__dict__.setdefault("_maskwright_binders", {})
+        if self not in binders:
+            binders[self] = create_function_from_signature(
+                function.signature, function.params, self.backend
+            )
+            binders[self].__qualname__ = function.__name__
+        bound, specialization, options = binders[self](*args, **kwargs)
+        # A keyword such as `num_warps` may be a parameter and an option at once.
+        options |= {name: kwargs[name] for name in self.option_names & kwargs.keys()}
+        options["debug"] = bool(options.get("debug", function.debug) or triton.knobs.runtime.debug)
+        options["sanitize_overflow"] = False
+        return bound, Binding(function, self, specialization, options)
+
+    def module(self, binding: Binding, values: dict[str, Any]) -> tuple[Any, "WatchedOptions"]:
+        """Raises CompileFailure."""
+        try:
+            return self._lower(binding, values)
+        except Exception as error:
+            functions = binding.fingerprint.functions or [binding.function]
+            if is_from_verifier(error):
+                failure = verifier_failure(lambda: self._lower(binding, values), functions)
+            else:
+                failure = failure_from(error, functions)
+        raise failure  # with no cause, whose frames would keep the half-built module alive
+
+    def _lower(self, binding: Binding, values: dict[str, Any]) -> tuple[Any, "WatchedOptions"]:
+        function, backend = binding.function, self.backend
+        options, signature, constexprs, attributes = function._pack_args(
+            backend, dict(binding.options), values, binding.specialization, None
+        )
+        source_type = GluonASTSource if function.is_gluon() else ASTSource
+        source = source_type(function, signature, constexprs, attributes)
+        watched = WatchedOptions(options)
+        with driving(self.gpu):
+            codegen, modules = backend.get_codegen_implementation(options), backend.get_module_map()
+            return source.make_ir(self.target, watched, codegen, modules, self._context), watched
+
+
+frontend_for = cache(Frontend)
+
+
+class WatchedOptions:
+    """Notes whether the frontend looked at a tuning option."""
+
+    def __init__(self, options: Any) -> None:
+        self.plain = options
+        self.tuning_read = False
+
+    def __getattr__(self, name: str) -> Any:
+        self.tuning_read |= name in TUNING_OPTIONS
+        return getattr(self.plain, name)
+
+
+class Lowerer:
+    """Gives IR from this check, from an earlier one, or from the frontend."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._recent: dict[tuple[Any, ...], tuple[str, Fingerprint]] = {}
+        self._failures: dict[Any, tuple[CompileFailure, Fingerprint]] = {}
+
+    def text(self, binding: Binding, values: dict[str, Any]) -> tuple[str, bool]:
+        """The IR, and whether it was lowered just now. Raises CompileFailure."""
+        fingerprint = binding.fingerprint
+        lines = def_lines(fingerprint.functions)
+        shared = f"ir:{fingerprint.digest}"
+        tuned = f"{shared}:{[binding.options.get(name) for name in TUNING_OPTIONS]}"
+        for key in (shared, tuned):
+            if (key, *lines) in self._recent:
+                return self._recent[key, *lines][0], False
+        stored = self._stored(shared, fingerprint) or self._stored(tuned, fingerprint)
+        if stored is not None:
+            key, text = stored
+        else:
+            module, options = self._lowered(binding, values, (tuned, *lines))
+            key, text = tuned if options.tuning_read else shared, module.str()
+            if fingerprint.lasting:
+                self._cache.put(key, f"{json.dumps(lines)}\n{text}".encode())
+        # Holding the fingerprint keeps alive the objects that it knows by identity.
+        self._recent[key, *lines] = text, fingerprint
+        return text, stored is None
+
+    def _lowered(self, binding: Binding, values: dict[str, Any], key: Any) -> tuple[Any, Any]:
+        if key not in self._failures:
+            try:
+                return binding.frontend.module(binding, values)
+            except CompileFailure as failure:
+                self._failures[key] = failure, binding.fingerprint
+        raise self._failures[key][0].with_traceback(None)
+
+    def _stored(self, key: str, fingerprint: Fingerprint) -> tuple[str, str] | None:
+        entry = self._cache.get(key) if fingerprint.lasting else None
+        if entry is None:
+            return None
+        lines, _, text = entry.decode().partition("\n")
+        return key, relocated(text, fingerprint.functions, json.loads(lines))

@@ -1,0 +1,68 @@
+"""Puts all the stand-ins in place."""
+
+import random
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import torch
+
+from maskwright.model.cache import Cache
+from maskwright.model.job import Settings
+from maskwright.runtime.compat import inductor, side_effects
+from maskwright.runtime.compat.cuda import generators, runtime
+from maskwright.runtime.compat.cuda.tensors import FakeTensors
+from maskwright.runtime.compat.gpus import gpu_for
+from maskwright.runtime.compat.kernels import benchmarks, definitions
+from maskwright.runtime.compat.kernels.driver import driving
+from maskwright.runtime.compat.kernels.hook import LaunchHook, Observer
+from maskwright.runtime.compat.kernels.lowering import frontend_for
+from maskwright.runtime.patches import Patches, when_imported
+from maskwright.runtime.tensors import reads, shapes, shortcuts
+from maskwright.runtime.tensors.exports import Exports
+from maskwright.runtime.tensors.host_reads import Host
+from maskwright.runtime.tensors.tracker import Tracker
+
+
+@contextmanager
+def standing_in(observer: Observer, settings: Settings, cache: Cache) -> Iterator[Host]:
+    """Inside, code written for a GPU runs on the CPU and its launches go to the observer."""
+    gpu, budget_s = gpu_for(settings.target), settings.analysis_budget_s
+    torch.set_num_threads(1)  # a thread pool would not survive a fork
+    shapes.prefer_native_rules()
+    _seed()
+    host = Host(budget_s)
+    with Patches() as patches:
+        patches.callback(torch.set_default_dtype, torch.get_default_dtype())
+        patches.callback(torch.set_grad_enabled, torch.is_grad_enabled())
+        FakeTensors(host).install(patches)
+        runtime.install(patches, gpu)
+        generators.install(patches)
+        side_effects.install(patches)
+        inductor.install(patches)
+        shortcuts.install(patches)
+        Exports(host).install(patches)
+        reads.install(patches, host)
+        benchmarks.install(patches)
+        definitions.install(patches)
+        hook = LaunchHook(observer, frontend_for(gpu), cache, budget_s)
+        hook.install(patches)
+        when_imported(patches, {**inductor.late(hook), **side_effects.LATE})
+        patches.wrap(threading.Thread, "_bootstrap_inner", partial(_tracked, host))
+        with driving(gpu), Tracker(host):
+            yield host
+
+
+def _tracked(host: Host, run: Callable[[threading.Thread], None], thread: threading.Thread) -> None:
+    """A thread's body under the tracker, since each thread has its own stack of modes."""
+    with Tracker(host):
+        run(thread)
+
+
+def _seed() -> None:
+    """Seed the random generators, so that checks of unchanged code repeat exactly."""
+    random.seed(0)
+    np.random.seed(0)
+    torch.default_generator.manual_seed(0)

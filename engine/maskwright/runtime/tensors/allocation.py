@@ -1,0 +1,75 @@
+"""What is known about each storage. The record lives on the storage, and dies with it."""
+
+import weakref
+
+from maskwright.model.reasons import Reason
+from maskwright.runtime.tensors.history import Snapshot, Version, untracked
+from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout
+
+_RECORD = "_maskwright_allocation"
+
+
+class Allocation:
+    __slots__ = ("on_host", "resident", "shared", "skipped")
+
+    def __init__(self, on_host: bool, skipped: Version | None = None, shared: bool = False) -> None:
+        self.on_host = on_host  # the user's code sees a CPU tensor
+        self.skipped = skipped  # the contents, where the memory itself does not hold them
+        self.shared = shared  # NumPy may write the memory unseen
+        self.resident: weakref.ref[Version] | None = None  # the version that reads this memory
+
+    def __reduce__(self) -> tuple[type, tuple[bool]]:
+        return Allocation, (self.on_host,)
+
+    def resident_version(self) -> Version | None:
+        return None if self.resident is None else self.resident()
+
+    def before_write(self) -> None:
+        """Give deferred steps a copy of the memory that is about to change."""
+        if version := self.resident_version():
+            with untracked():
+                version.storage = version.storage.clone()
+        self.resident = None
+
+
+def allocation_of(storage: Storage) -> Allocation:
+    found: Allocation | None = storage.__dict__.get(_RECORD)
+    if found is None:  # made behind torch's dispatcher, as by `from_numpy` or `load`
+        found = storage.__dict__[_RECORD] = Allocation(on_host=True, shared=True)
+    return found
+
+
+def register(tensor: Tensor, on_host: bool, skipped: Version | None = None) -> None:
+    tensor.untyped_storage().__dict__[_RECORD] = Allocation(on_host, skipped)
+
+
+def forget_contents(tensor: Tensor, reason: Reason) -> None:
+    storage = tensor.untyped_storage()
+    version = allocation_of(storage).skipped = Version(storage.nbytes(), missing=reason)
+    version.inexact = version.from_floats = True
+
+
+def skipped_version(tensor: Tensor) -> Version | None:
+    """The deferred or missing contents; None if the tensor's own memory holds them."""
+    try:
+        return allocation_of(tensor.untyped_storage()).skipped
+    except (NotImplementedError, RuntimeError):  # sparse and wrapper tensors have no storage
+        return None
+
+
+def current_version(storage: Storage) -> Version:
+    allocation = allocation_of(storage)
+    if allocation.skipped is not None:
+        return allocation.skipped
+    if allocation.shared:
+        with untracked():
+            return Version(storage.nbytes(), storage.clone())
+    version = allocation.resident_version()
+    if version is None:
+        version = Version(storage.nbytes(), storage)
+        allocation.resident = weakref.ref(version)
+    return version
+
+
+def snapshot(tensor: Tensor) -> Snapshot:
+    return Snapshot(current_version(tensor.untyped_storage()), TorchLayout.of(tensor))

@@ -1,0 +1,209 @@
+"""Answers host code that reads the values of a tensor.
+
+The real values are computed where that is quick, and wherever they could become a size or an
+index. Otherwise a check on them passes, so that the launches after it are reached.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from maskwright.model.launch import Unavailable
+from maskwright.model.reasons import Reason, Why
+from maskwright.runtime.errors import UnknownValue
+from maskwright.runtime.tensors.agreement import DIFFERENCE
+from maskwright.runtime.tensors.allocation import allocation_of, skipped_version, snapshot
+from maskwright.runtime.tensors.branches import caller, check_follows, passing_truth
+from maskwright.runtime.tensors.history import TOO_COSTLY, Snapshot, resolve, untracked
+from maskwright.runtime.tensors.storage import Tensor
+from maskwright.runtime.tensors.uncomputed import Uncomputed, skipped_array
+
+NOT_COMPUTED = Why.NOT_COMPUTED()
+
+_QUICK_S = 0.02
+_BRIEF_S = 0.2  # for floats that leave as plain numbers, and are mostly just printed
+_Base = torch._C.TensorBase
+
+
+class Host:
+    def __init__(self, budget_s: float) -> None:
+        self.budget_s = budget_s  # for computing one value
+        self.has_uncomputed = False  # so a NaN may stand for a number that was not computed
+
+    def invented(self, args: Any) -> Reason | None:
+        """A reason if the arguments hold a NaN that may stand for an uncomputed number."""
+        if self.has_uncomputed and any(isinstance(a, float) and float.__ne__(a, a) for a in args):
+            return NOT_COMPUTED
+        return None
+
+    def real(self, tensor: Tensor) -> Tensor:
+        """A tensor with the real values. Raises UnknownValue."""
+        return tensor if skipped_version(tensor) is None else self._demand(snapshot(tensor))
+
+    def quick(self, tensor: Tensor) -> Tensor | None:
+        """The real values, where a check on them deserves a real answer."""
+        version = skipped_version(tensor)
+        if version is None:
+            return tensor
+        if version.inexact:
+            return None
+        found = snapshot(tensor).tensor(_QUICK_S if version.from_floats else self.budget_s)
+        return None if isinstance(found, Unavailable) else found
+
+    def copied(self, tensor: Tensor) -> Any:
+        """The real values as a new array, or None."""
+        found = snapshot(tensor).tensor(self.budget_s)
+        if isinstance(found, Unavailable):
+            return None
+        with untracked():
+            return _Base.numpy(found).copy()
+
+    def settle(self, tensor: Tensor) -> None:
+        """Put the real values into the tensor's own memory. Raises UnknownValue."""
+        version = skipped_version(tensor)
+        if version is None:
+            return
+        if not resolve(version, self.budget_s):
+            raise UnknownValue(TOO_COSTLY)
+        allocation = allocation_of(tensor.untyped_storage())
+        allocation.before_write()
+        if version.storage is not None:
+            with untracked():
+                tensor.untyped_storage().copy_(version.storage)
+        elif not version.never_written:
+            raise UnknownValue(version.missing or TOO_COSTLY)
+        allocation.skipped = None
+
+    def share(self, tensor: Tensor) -> None:
+        """Get ready for another library to read and write the memory. Raises UnknownValue."""
+        self.settle(tensor)
+        allocation = allocation_of(tensor.untyped_storage())
+        allocation.before_write()
+        allocation.shared = True
+
+    def scalar(self, tensor: Tensor) -> Any:
+        """The number in a tensor, for torch's own use; NaN for a float that can't be had."""
+        try:
+            return _item(self.real(tensor))
+        except UnknownValue:
+            if not tensor.dtype.is_floating_point:
+                raise
+        self.has_uncomputed = True
+        return math.nan
+
+    def truth(self, tensor: Tensor) -> bool:
+        if tensor.numel() != 1:
+            raise RuntimeError("Boolean value of Tensor with other than one value is ambiguous")
+        found = self.quick(tensor)
+        return bool(self._uncomputed(tensor) if found is None else _item(found))
+
+    def item(self, tensor: Tensor) -> Any:
+        if tensor.numel() != 1:
+            raise RuntimeError(f"a Tensor with {tensor.numel()} elements cannot be a Scalar")
+        found = self.quick(tensor)
+        if found is not None:
+            return _item(found)
+        number = self._uncomputed(tensor)
+        if tensor.dtype.is_floating_point or (
+            number.agreed is not None and check_follows(caller())
+        ):
+            return number
+        try:
+            return number.compute()
+        except UnknownValue:
+            return number
+
+    def as_float(self, tensor: Tensor) -> float:
+        number = self.item(tensor)
+        if not isinstance(number, Uncomputed):
+            return float(number)
+        if number.agreed is not None:
+            return float(number.agreed)
+        found = snapshot(tensor).tensor(_BRIEF_S)
+        return math.nan if isinstance(found, Unavailable) else float(_item(found))
+
+    def as_int(self, tensor: Tensor) -> int:
+        number = self.item(tensor)
+        if isinstance(number, Uncomputed) and number.agreed == 0 and check_follows(caller()):
+            return 0
+        return int(number)
+
+    def as_list(self, tensor: Tensor) -> Any:
+        found = self.quick(tensor)
+        if found is None and not tensor.dtype.is_floating_point:
+            found = snapshot(tensor).tensor(self.budget_s)
+        if found is not None and not isinstance(found, Unavailable):
+            with untracked():
+                return _Base.tolist(found)
+        self.has_uncomputed = True
+        then = snapshot(tensor)
+
+        def nested(index: tuple[int, ...]) -> Any:
+            if len(index) < tensor.dim():
+                return [nested((*index, at)) for at in range(tensor.shape[len(index)])]
+            return Uncomputed(lambda: self._element(then, index), integral=_integral(tensor))
+
+        return nested(())
+
+    def as_array(self, tensor: Tensor) -> Any:
+        version = skipped_version(tensor)
+        if version is None or version.never_written or self.quick(tensor) is not None:
+            self.share(tensor)
+            with untracked():
+                return _Base.numpy(tensor.detach(), force=True)
+        found = snapshot(tensor).tensor(self.budget_s if _integral(tensor) else _BRIEF_S)
+        if not isinstance(found, Unavailable):
+            with untracked():
+                return skipped_array(_Base.numpy(found).copy(), None)
+        self.has_uncomputed = True
+        return skipped_array(np.broadcast_to(np.float32("nan"), tensor.shape), found.reason)
+
+    def positions(self, mask: Tensor) -> Tensor:
+        """The result of `nonzero`."""
+        found = self.quick(mask)
+        if found is None:
+            agreed = self._uncomputed(mask).agreed
+            if agreed is not None and check_follows(caller()):
+                if not agreed:
+                    return torch.ops.aten.empty([0, mask.dim()], dtype=torch.int64)
+                found = torch.ones_like(mask, dtype=torch.bool)
+            else:
+                found = self.real(mask)
+        return torch.ops.aten.nonzero(found)
+
+    def compare(self, comparison: Callable[..., Any], *args: Any, **kwargs: Any) -> bool:
+        """The result of `allclose` or `equal`."""
+        pair = [*args[:2], *(kwargs.pop(name) for name in ("input", "other") if name in kwargs)]
+        values = [self.quick(each) if isinstance(each, torch.Tensor) else each for each in pair]
+        if any(value is None for value in values):
+            return passing_truth(caller()) is not False
+        with untracked():
+            return bool(comparison(*values, *args[2:], **kwargs))
+
+    def _uncomputed(self, tensor: Tensor) -> Uncomputed:
+        then = snapshot(tensor)
+        agreed = None if then.version.agreed is DIFFERENCE else then.version.agreed
+        self.has_uncomputed = True
+        return Uncomputed(lambda: self._element(then, ()), agreed, _integral(tensor))
+
+    def _element(self, then: Snapshot, index: tuple[int, ...]) -> Any:
+        with untracked():
+            return _item(self._demand(then)[index])
+
+    def _demand(self, then: Snapshot) -> Tensor:
+        found = then.tensor(self.budget_s)
+        if isinstance(found, Unavailable):
+            raise UnknownValue(found.reason)
+        return found
+
+
+def _item(tensor: Tensor) -> Any:
+    with torch._C._DisableTorchDispatch():
+        return _Base.item(tensor)
+
+
+def _integral(tensor: Tensor) -> bool:
+    return not tensor.dtype.is_floating_point

@@ -1,0 +1,110 @@
+"""Routes each way of reading or comparing tensors on the host through `Host`."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import numpy.testing
+import torch
+
+from maskwright.runtime.patches import Patches
+from maskwright.runtime.tensors.agreement import assume
+from maskwright.runtime.tensors.allocation import skipped_version
+from maskwright.runtime.tensors.history import untracked
+from maskwright.runtime.tensors.host_reads import Host
+from maskwright.runtime.tensors.operators import tensors_in
+from maskwright.runtime.tensors.storage import Tensor
+from maskwright.runtime.tensors.uncomputed import SkippedArray, Uncomputed
+
+_NUMPY_ASSERTS = (
+    "assert_allclose",
+    "assert_almost_equal",
+    "assert_array_almost_equal",
+    "assert_array_equal",
+    "assert_array_less",
+    "assert_equal",
+)
+
+
+def install(patches: Patches, host: Host) -> None:
+    def unless_plain(answer: Callable[[Tensor], Any]) -> Callable[..., Any]:
+        def read(original: Any, tensor: Tensor) -> Any:
+            return original(tensor) if skipped_version(tensor) is None else answer(tensor)
+
+        return read
+
+    for name, answer in {
+        "item": host.item,
+        "tolist": host.as_list,
+        "__bool__": host.truth,
+        "__float__": host.as_float,
+        "__int__": host.as_int,
+        "__index__": lambda tensor: operator.index(host.real(tensor)),
+    }.items():
+        patches.wrap(torch.Tensor, name, unless_plain(answer))
+    patches.set(torch.Tensor, "numpy", lambda tensor, force=False: host.as_array(tensor))
+    patches.wrap(torch.Tensor, "__repr__", _represent)
+    patches.wrap(torch.Tensor, "__format__", _format)
+    for owner in (torch, torch.Tensor):
+        patches.wrap(owner, "allclose", host.compare)
+        patches.wrap(owner, "equal", host.compare)
+        patches.wrap(owner, "isclose", _assuming_true)
+        patches.wrap(owner, "isfinite", _assuming_true)
+
+    for name, finite in {"isnan": False, "isinf": False, "isfinite": True, "isclose": True}.items():
+        patches.wrap(math, name, partial(_of_numbers, finite))
+    for name in ("gradcheck", "gradgradcheck"):
+        patches.wrap(torch.autograd, name, _differentiate_once)
+
+    def assert_alike(original: Any, *args: Any, **kwargs: Any) -> None:
+        if all(_quick(host, value) for value in (*args, *kwargs.values())):
+            original(*args, **kwargs)
+
+    for name in ("assert_close", "assert_allclose"):
+        patches.wrap(torch.testing, name, assert_alike)
+    for name in _NUMPY_ASSERTS:
+        patches.wrap(np.testing, name, assert_alike)
+
+
+def _quick(host: Host, value: Any) -> bool:
+    """Whether a check on this value can be given a real answer."""
+    if isinstance(value, torch.Tensor):
+        return host.quick(value) is not None
+    if isinstance(value, list | tuple | Mapping):
+        items = value.values() if isinstance(value, Mapping) else value
+        return all(_quick(host, item) for item in items)
+    return not isinstance(value, Uncomputed | SkippedArray)
+
+
+def _of_numbers(usual: bool, original: Any, *args: Any, **kwargs: Any) -> Any:
+    return usual if Uncomputed in map(type, args) else original(*args, **kwargs)
+
+
+def _differentiate_once(original: Any, func: Any, inputs: Any, *args: Any, **kwargs: Any) -> bool:
+    """The stand-in for a gradient check: one forward and one backward pass."""
+    inputs = (inputs,) if isinstance(inputs, torch.Tensor) else tuple(inputs)
+    outputs = [each for each in tensors_in([func(*inputs)]) if each.requires_grad]
+    wanted = [each for each in tensors_in(inputs) if each.requires_grad]
+    if outputs:
+        torch.autograd.grad(outputs, wanted, list(map(torch.ones_like, outputs)), allow_unused=True)
+    return True
+
+
+def _assuming_true(original: Any, *args: Any, **kwargs: Any) -> Tensor:
+    result = original(*args, **kwargs)
+    assume(result, True)
+    return result
+
+
+def _represent(original: Any, tensor: Tensor, **options: Any) -> str:
+    if skipped_version(tensor) is not None:
+        return f"tensor(<not computed>, size={tuple(tensor.shape)}, dtype={tensor.dtype})"
+    with untracked():
+        return str(original(tensor, **options))
+
+
+def _format(original: Any, tensor: Tensor, spec: str) -> str:
+    return repr(tensor) if skipped_version(tensor) is not None else str(original(tensor, spec))

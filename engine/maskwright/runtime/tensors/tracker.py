@@ -1,0 +1,198 @@
+"""Sees every torch operation, runs the cheap ones and defers the rest."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from maskwright.runtime.patches import returning
+from maskwright.runtime.tensors import shapes
+from maskwright.runtime.tensors.allocation import allocation_of, register
+from maskwright.runtime.tensors.deferring import Request, defer, resize
+from maskwright.runtime.tensors.history import NEVER_WRITTEN, Version
+from maskwright.runtime.tensors.host_reads import Host
+from maskwright.runtime.tensors.operators import (
+    COMPOSITE,
+    Operator,
+    broadcast_size,
+    describe,
+    mapped,
+    tensors_in,
+)
+from maskwright.runtime.tensors.storage import CPU, LARGE, Tensor, allocate
+
+# Up to these estimates, running an operation beats keeping track of it. Index data gets more,
+# since it is likely to be needed, and random data so that small inputs follow their seed.
+_FLOATS_NOW_S = 50e-6
+_RANDOM_NOW_S = 700e-6
+_INDICES_NOW_S = 5e-3
+_NOT_RUN = object()
+
+
+class Tracker(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, host: Host) -> None:
+        super().__init__()
+        self._host = host
+        self._special: dict[str, Callable[..., Any]] = {
+            "_local_scalar_dense": host.scalar,
+            "record_stream": returning(None),
+            "_assert_async": returning(None),
+            "_linalg_check_errors": returning(None),
+        }
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first operation would import the whole of torch's compiler
+
+    def __torch_dispatch__(
+        self, call: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        operator = describe(call)
+        kwargs = kwargs or {}
+        if types and any(kind is not torch.Tensor for kind in types):
+            return NotImplemented  # a subclass unwraps itself first
+        if operator.composite:
+            with self:
+                return call._op_dk(COMPOSITE, *args, **kwargs)
+        if operator.metadata_only:
+            return _view(call, args, kwargs)
+        if special := self._special.get(operator.name):
+            return special(*args, **kwargs)
+        if operator.custom:
+            return self._run_custom(call, args, kwargs)
+        if operator.takes_device:
+            device = kwargs.get("device")
+            if device is not None and device.type == "meta":
+                return call(*args, **kwargs)
+            kwargs["device"] = CPU
+            kwargs.pop("pin_memory", None)
+        if operator.name.startswith("resize"):
+            return resize(call, args, kwargs)
+        return self._handle(operator, args, kwargs)
+
+    def _run_custom(self, call: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Run a user's operator with tracking on, since it may launch kernels."""
+        keys = torch._C.DispatchKey
+        for_gpu = torch._C._dispatch_has_kernel_for_dispatch_key(call.name(), keys.CUDA)
+        backend = torch._C.DispatchKeySet(keys.CUDA if for_gpu else keys.CPU)
+        with self:
+            return call.redispatch(backend, *args, **kwargs)
+
+    def _handle(self, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
+        tensors = tensors_in([*args, *kwargs.values()] if kwargs else args)
+        targets = operator.targets(args, kwargs) if operator.written else []
+        doubt = self._host.invented(args)
+        request = Request(operator, args, kwargs, tensors, targets, bool(tensors), doubt)
+        if kwargs.get("layout") not in (None, torch.strided):
+            return self._run_on_real_values(request)
+        ready = not doubt  # all that the call reads, or leaves in place, is in memory
+        for tensor in tensors:
+            if tensor.is_meta or tensor.layout is not torch.strided:
+                request.on_host = False
+                return self._run_on_real_values(request)
+            allocation = allocation_of(tensor.untyped_storage())
+            request.on_host &= allocation.on_host
+            if operator.reads_values:
+                request.floats |= tensor.dtype.is_floating_point
+                if ready and allocation.skipped is not None:
+                    ready = request.replaces(tensor)
+
+        # These need no prediction of their results.
+        if operator.in_place or (ready and operator.pointwise):
+            elements = args[0].numel() if operator.in_place else broadcast_size(tensors)
+            request.cost_s = operator.cost_s(tensors, elements)
+            if ready and (returned := _run_if_cheap(request)) is not _NOT_RUN:
+                return returned
+            if operator.in_place:
+                return defer(request, None, self._host.budget_s)
+
+        outcome = shapes.predict(operator, args, kwargs)
+        if outcome is None:
+            return self._run_unpredictable(request)
+        if (operator.allocating or operator.zeroing) and not targets:
+            result = outcome.results[0]
+            if operator.allocating or result.nbytes >= LARGE:
+                return _allocate(result, request.on_host, unwritten=operator.allocating)
+        request.floats |= outcome.has_floats
+        request.cost_s = outcome.cost_s
+        if ready and (returned := _run_if_cheap(request)) is not _NOT_RUN:
+            return returned
+        return defer(request, outcome, self._host.budget_s)
+
+    def _run_unpredictable(self, request: Request) -> Any:
+        """The result's shape depends on values, so those are needed now: of masks, only."""
+        operator, args = request.operator, request.args
+        if operator.name == "masked_select" and not request.kwargs:
+            source, mask = torch.broadcast_tensors(*args)
+            return self._handle(describe(torch.ops.aten.index.Tensor), (source, [mask]), {})
+        if operator.name == "index" and any(map(_is_mask, args[1])):
+            indices: list[Tensor | None] = []
+            for index in args[1]:
+                indices += self._positions(index).unbind(1) if _is_mask(index) else [index]
+            return self._handle(operator, (args[0], indices), request.kwargs)
+        if operator.name == "nonzero" and not request.kwargs:
+            return self._positions(args[0])
+        shapes.raise_if_invalid(operator, args, request.kwargs)
+        return self._run_on_real_values(request)
+
+    def _positions(self, mask: Tensor) -> Tensor:
+        positions = self._host.positions(mask)
+        register(positions, allocation_of(mask.untyped_storage()).on_host)
+        return positions
+
+    def _run_on_real_values(self, request: Request) -> Any:
+        for target in request.targets:
+            self._host.settle(target)
+        if request.operator.reads_values:
+            given = request.args, request.kwargs
+            request.args, request.kwargs = mapped(given, torch.Tensor, self._host.real)
+        return _run(request)
+
+
+def _view(call: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    returned = call._op(*args, **kwargs)
+    if args and getattr(args[0], "layout", torch.strided) is not torch.strided:
+        # Sparse tensors count as being on the GPU, and so must their parts.
+        for part in tensors_in([returned]):
+            if part.layout is torch.strided:
+                allocation_of(part.untyped_storage()).on_host = False
+    return returned
+
+
+def _run_if_cheap(request: Request) -> Any:
+    floats_s = _RANDOM_NOW_S if request.operator.random else _FLOATS_NOW_S
+    if request.cost_s > (floats_s if request.floats else _INDICES_NOW_S):
+        return _NOT_RUN
+    try:
+        return _run(request)
+    except RuntimeError as error:
+        if isinstance(error, NotImplementedError) or "not implemented for" in str(error):
+            return _NOT_RUN  # only a GPU has it for this dtype
+        raise
+
+
+def _run(request: Request) -> Any:
+    strided = (target for target in request.targets if target.layout is torch.strided)
+    written = [allocation_of(target.untyped_storage()) for target in strided]
+    for allocation in written:
+        allocation.before_write()
+    returned = request.operator.call._op(*request.args, **request.kwargs)
+    for allocation in written:
+        allocation.skipped = None
+    if not request.operator.in_place:
+        for tensor in tensors_in([returned]):
+            if tensor.layout is torch.strided and not (written and request.is_target(tensor)):
+                register(tensor, request.on_host)
+    return returned
+
+
+def _allocate(result: shapes.Result, on_host: bool, unwritten: bool) -> Tensor:
+    tensor = allocate(result.layout, result.nbytes)
+    skipped = Version(result.nbytes, missing=NEVER_WRITTEN) if unwritten and result.nbytes else None
+    register(tensor, on_host, skipped)
+    return tensor
+
+
+def _is_mask(index: Tensor | None) -> bool:
+    return index is not None and index.dtype in (torch.bool, torch.uint8)

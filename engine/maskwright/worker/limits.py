@@ -1,0 +1,96 @@
+"""The forks of the warm process, and the time and memory limits of a running check."""
+
+import os
+import shutil
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+
+from maskwright.model.job import Settings
+from maskwright.runtime.channel import Channel
+from maskwright.runtime.fork import Fork
+from maskwright.worker.wire import Stop
+
+_SLACK_S = 1.0  # lets the check, which minds the same budgets, stop by itself first
+_DYING_S = 0.5  # for writing the stack
+
+DUMP_SIGNAL = signal.SIGUSR2  # makes a child write its stack and die
+
+
+class WorkerFork(Fork):
+    """Has a process group, a temporary folder, and a file for its stack at death."""
+
+    def __init__(self, body: Callable[[Channel, int], None], inherited: Iterable[Channel]) -> None:
+        """Run `body(channel, stack_fd)` in a new process, which first closes `inherited`."""
+        self.stack = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `release`)
+        # A process that is killed cannot remove its own temporary files.
+        self._scratch = tempfile.mkdtemp(prefix="maskwright-")
+
+        def start(channel: Channel) -> None:
+            for other in inherited:
+                other.socket.close()
+            os.setpgid(0, 0)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            tempfile.tempdir = self._scratch
+            body(channel, self.stack.fileno())
+
+        super().__init__(start)
+
+    def reap(self, block: bool = True) -> int | None:
+        if (status := super().reap(block)) is not None:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+        return status
+
+    def release(self) -> None:
+        self.channel.socket.close()
+        self.stack.close()
+
+
+class Watch:
+    def __init__(self, ticket: int, fork: WorkerFork, settings: Settings) -> None:
+        self.ticket = ticket
+        self.fork = fork
+        self.stage = "launching"
+        self._settings = settings
+        self._started = self._progressed = time.monotonic()
+        self._stop: Stop | None = None
+        self._kill_at = float("inf")
+
+    def progress(self, stage: str) -> None:
+        self.stage = stage
+        self._progressed = time.monotonic()
+
+    def excuse(self, seconds: float) -> None:
+        """Extend the limits by a time in which the child's messages were not read."""
+        self._started += seconds
+        self._progressed += seconds
+
+    def enforce(self) -> None:
+        now = time.monotonic()
+        if now > self._kill_at:
+            self.fork.kill()
+        elif self._stop is None and (stop := self._breach(now)):
+            self._stop = stop
+            self._kill_at = now + _DYING_S
+            os.kill(self.fork.pid, DUMP_SIGNAL)
+
+    def cause_of_death(self, wait_status: int) -> Stop:
+        stack = os.pread(self.fork.stack.fileno(), 1 << 18, 0).decode("ascii", "replace")
+        if self._stop:
+            return Stop(self._stop.cause, self._stop.detail, stack)
+        code = os.waitstatus_to_exitcode(wait_status)
+        if code >= 0:
+            return Stop("exit", str(code), stack)
+        return Stop("signal", (signal.strsignal(-code) or f"signal {-code}").lower(), stack)
+
+    def _breach(self, now: float) -> Stop | None:
+        settings = self._settings
+        if self.fork.resident_mb() > settings.memory_mb:
+            return Stop("memory", str(settings.memory_mb))
+        step_s = settings.timeout_s + (0 if self.stage == "launching" else settings.test_budget_s)
+        # Running the code, inference, fixes and advice may each use up `timeout_s`.
+        whole_s = 4 * settings.timeout_s + settings.test_budget_s
+        if now - _SLACK_S > min(self._progressed + step_s, self._started + whole_s):
+            return Stop("timeout", f"{settings.timeout_s:g}")
+        return None

@@ -1,0 +1,38 @@
+"""Tells the user's files from those of Python, of installed libraries and of this package."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import cache
+from types import FrameType
+
+INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
+_STANDARD = os.path.realpath(sysconfig.get_path("stdlib")) + os.sep
+_OURS = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
+
+real_path = cache(os.path.realpath)
+
+
+@cache
+def is_installed(filename: str) -> bool:
+    """Whether a file belongs to a library. torch and Triton count wherever they lie."""
+    path = real_path(filename)
+    homes = (getattr(sys.modules.get(name), "__path__", ()) for name in ("torch", "triton"))
+    return not INSTALL_FOLDERS.isdisjoint(path.split(os.sep)) or any(
+        path.startswith(real_path(folder) + os.sep) for home in homes for folder in home
+    )
+
+
+@cache
+def is_project_file(filename: str) -> bool:
+    if filename.startswith("<") or is_installed(filename):
+        return False
+    return not real_path(filename).startswith((_STANDARD, _OURS))
+
+
+def frames(frame: FrameType | None, outermost: FrameType | None = None) -> Iterator[FrameType]:
+    """A frame and its callers, as far as `outermost`."""
+    while frame is not None:
+        yield frame
+        frame = None if frame is outermost else frame.f_back

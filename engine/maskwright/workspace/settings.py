@@ -1,0 +1,70 @@
+"""Validates the table `[tool.maskwright]`."""
+
+import difflib
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from maskwright.model.job import Settings
+from maskwright.model.reasons import Reason, Why
+
+_TARGET = re.compile(r"sm_\d{2,3}a?|gfx[0-9a-f]{3,4}")
+
+
+class Mistake(NamedTuple):
+    key: str
+    reason: Reason
+
+
+def parse_settings(
+    table: Mapping[str, Any], codes: Callable[[], Collection[str]]
+) -> tuple[Settings, list[Mistake]]:
+    """The settings and their mistakes, which keep defaults. `codes` is called on demand."""
+    valid: dict[str, Any] = {}
+    mistakes: list[Mistake] = []
+    for key, value in table.items():
+        if problems := list(_problems(key, value, codes)):
+            mistakes += [Mistake(key, problem) for problem in problems]
+        else:
+            valid[key] = type(getattr(Settings, key))(value)
+    return Settings(**valid), mistakes
+
+
+def _problems(key: str, value: object, codes: Callable[[], Collection[str]]) -> Iterator[Reason]:
+    names = [field.name for field in fields(Settings)]
+    if key not in names:
+        yield Why.UNKNOWN_SETTING(key, _suggestion(key, names))
+    elif wanted := _wanted_instead(key, value):
+        shown = str(value).lower() if isinstance(value, bool) else repr(value)
+        yield Why.BAD_VALUE(key, wanted(), shown)
+    elif key in ("enable", "ignore") and isinstance(value, list):
+        for code in value:
+            if code not in codes():
+                yield Why.UNKNOWN_CODE(code, key, _suggestion(code, codes()))
+
+
+def _wanted_instead(key: str, value: object) -> Why | None:
+    default = getattr(Settings, key)
+    if isinstance(default, bool):
+        return None if isinstance(value, bool) else Why.A_FLAG
+    if isinstance(default, tuple):
+        fits = isinstance(value, list) and all(isinstance(item, str) for item in value)
+        return None if fits else Why.A_LIST
+    if key == "target":
+        fits = isinstance(value, str) and bool(_TARGET.fullmatch(value))
+        return None if fits else Why.A_TARGET
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    number = value if is_number and isinstance(value, int | float) else math.nan
+    if isinstance(default, int):
+        return None if isinstance(number, int) and number > 0 else Why.A_COUNT
+    if key == "test_budget_s":
+        return None if 0 <= number < math.inf else Why.SECONDS
+    return None if 0 < number < math.inf else Why.POSITIVE_SECONDS
+
+
+def _suggestion(word: str, choices: Collection[str]) -> Reason:
+    if close := difflib.get_close_matches(word.lower(), choices, n=1):
+        return Why.DID_YOU_MEAN(close[0])
+    return Why.CHOICES(", ".join(sorted(choices)))

@@ -1,0 +1,71 @@
+"""A source file's text, decoded as Python decodes it, with positions as Python counts them."""
+
+import ast
+import hashlib
+import io
+import re
+import tokenize
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from maskwright.model.report import Span
+
+# `str.splitlines` also breaks at form feeds and other characters where Python and editors don't.
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+@dataclass(frozen=True)
+class SourceText:
+    path: str
+    text: str  # without a BOM; line ends as in the file
+    encoding: str = "utf-8"  # "utf-8-sig" where the file has a BOM
+
+    @classmethod
+    def read(cls, path: str) -> "SourceText":
+        """Raises OSError, SyntaxError for a bad coding line, or UnicodeDecodeError."""
+        data = Path(path).read_bytes()
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+        return cls(path, data.decode(encoding), encoding)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """The lines with their ends."""
+        return _LINE.findall(self.text)
+
+    @cached_property
+    def digest(self) -> str:
+        """A digest that a file and an editor's copy share, whatever encoding and line ends."""
+        plain = self.text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\n")
+        return hashlib.sha256(plain.encode("utf-8", "surrogatepass")).hexdigest()
+
+    def line(self, number: int) -> str:
+        """A line without its end; empty outside the file."""
+        return self.lines[number - 1].rstrip("\r\n") if 0 < number <= len(self.lines) else ""
+
+    def column(self, line: int, byte_offset: int) -> int:
+        """The column, from 1, of an `ast` offset."""
+        return len(self.line(line).encode()[:byte_offset].decode(errors="ignore")) + 1
+
+    def span(self, node: ast.expr | ast.stmt | ast.keyword | ast.arg) -> Span:
+        end_line = node.end_lineno or node.lineno
+        return Span(
+            self.path,
+            node.lineno,
+            self.column(node.lineno, node.col_offset),
+            end_line,
+            self.column(end_line, node.end_col_offset or 0),
+        )
+
+    def line_span(self, number: int) -> Span:
+        """A whole line without its indentation."""
+        line = self.line(number)
+        return Span(self.path, number, len(line) - len(line.lstrip()) + 1, number, len(line) + 1)
+
+    def offset(self, line: int, column: int) -> int:
+        """The index into `text` of a position."""
+        return sum(map(len, self.lines[: line - 1])) + column - 1
+
+    def excerpt(self, span: Span) -> str:
+        start = self.offset(span.line, span.column)
+        return self.text[start : self.offset(span.end_line, span.end_column)]

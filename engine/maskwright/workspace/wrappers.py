@@ -1,0 +1,99 @@
+"""The host functions of a file, and the kernels that each leads to."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from maskwright.workspace.outline import JitFunction, Outline
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    path: str
+    function: str  # as in `Call.function`
+    kernels: frozenset[str]
+    is_outermost: bool  # no other wrapper of its file calls it
+    has_backward: bool
+
+
+def wrappers_of(outline: Outline, kernels: set[str]) -> list[Wrapper]:
+    """Functions and autograd functions. The outermost, and those that reach most, come first."""
+    compiled = {function.node for function in outline.functions}
+    nodes: dict[str, ast.AST] = {}
+    mentions: dict[str, set[str]] = {}
+    # A name may be defined twice, as with a stub for where there is no GPU.
+    for node in _definitions(outline.tree):
+        if node not in compiled and not _only_gives_shapes(node):
+            nodes.setdefault(node.name, node)
+            mentions.setdefault(node.name, set()).update(_names_in(node))
+    if not kernels <= {function.name for function in outline.functions}:  # helpers from elsewhere
+        mentions |= {node.name: _names_in(node) for node in compiled}
+    for statement in outline.tree.body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=alias)], value=value) if alias not in nodes:
+                mentions[alias] = _names_in(value)
+    reach = {name: _closure(name, mentions) for name in nodes}
+    functions = {name for name, node in nodes.items() if _is_autograd_function(node)}
+    callable_names = [
+        name
+        for name, node in nodes.items()
+        if reach[name] & kernels and (name in functions or _takes_arguments(node))
+    ]
+    found = [
+        Wrapper(
+            outline.source.path,
+            f"{name}.apply" if name in functions else name,
+            frozenset(reach[name] & kernels),
+            not any(name in reach[other] for other in callable_names if other != name),
+            bool(reach[name] & functions),
+        )
+        for name in callable_names
+    ]
+    return sorted(found, key=lambda wrapper: (not wrapper.is_outermost, -len(wrapper.kernels)))
+
+
+def returns_a_value(function: JitFunction) -> bool:
+    """Whether a function returns a value, and so is a helper that is never launched."""
+    return any(isinstance(node, ast.Return) and node.value for node in ast.walk(function.node))
+
+
+def _definitions(scope: ast.AST) -> Iterator[ast.FunctionDef | ast.ClassDef]:
+    for node in ast.iter_child_nodes(scope):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node
+        elif isinstance(node, ast.stmt | ast.ExceptHandler):
+            yield from _definitions(node)
+
+
+def _only_gives_shapes(node: ast.FunctionDef | ast.ClassDef) -> bool:
+    return any("register_fake" in ast.unparse(each) for each in node.decorator_list)
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    return {
+        each.id if isinstance(each, ast.Name) else each.attr
+        for each in ast.walk(node)
+        if isinstance(each, ast.Name | ast.Attribute)
+    }
+
+
+def _closure(name: str, mentions: dict[str, set[str]]) -> set[str]:
+    found, pending = {name}, [name]
+    while pending:
+        new = mentions.get(pending.pop(), set()) - found
+        found |= new
+        pending += new
+    return found
+
+
+def _is_autograd_function(node: ast.AST) -> bool:
+    return isinstance(node, ast.ClassDef) and any(
+        ast.unparse(base).endswith("Function") for base in node.bases
+    )
+
+
+def _takes_arguments(node: ast.AST) -> bool:
+    """Whether a function takes arguments, and is no test, benchmark or `main`."""
+    if not isinstance(node, ast.FunctionDef) or node.name.startswith(("test", "bench", "main")):
+        return False
+    return bool(node.args.args or node.args.posonlyargs or node.args.kwonlyargs)
