@@ -1,32 +1,41 @@
 """Random kernels: the engine must agree with a run of every lane."""
 
-import os
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 from hypothesis import given, note, settings
 
-from maskwright.analysis import analyse
 from maskwright.analysis.concrete import counting, stepping, tables
-from maskwright.ir.locations import positions
 from maskwright.model.launch import Unavailable, View
 from maskwright.model.reasons import Why
 from support import brute_force
-from support.engine import HEADER, each_launch, write_script
-from support.random_kernels import OWN_CELLS, cases
-
-EXAMPLES = int(os.environ.get("MASKWRIGHT_EXAMPLES", 60))
+from support.engine import HEADER
+from support.judge import EXAMPLES, assert_agrees, launches_of
+from support.random_kernels import SHIFT, TABLE_SIZE, WIDE, cases
 
 
 def true_counts(case):
-    def pointer(values, *view):
-        return brute_force.pointer_to(values, *(view or ((len(values),), (1,), 0)))
-
-    data = pointer(np.zeros(case.storage, np.int32), *case.view)
-    own = pointer(np.zeros(case.grid[0] * case.grid[1] * OWN_CELLS, np.int32))
-    arguments = [data, pointer(np.array(case.table, np.int32)), own, *case.scalars]
-    return brute_force.run("\n" * HEADER.count("\n") + case.source, case.grid, arguments)
+    """By line, for each launch."""
+    both = np.array(case.table + [0] * case.cells, np.int32)
+    table, own, mirror = (
+        brute_force.pointer_to(both, (size,), (1,), start)
+        for start, size in (
+            (0, TABLE_SIZE),
+            (TABLE_SIZE, case.cells),
+            (TABLE_SIZE - SHIFT, case.cells + SHIFT),
+        )
+    )
+    data = brute_force.pointer_to(np.zeros(case.storage, np.int32), *case.view)
+    wide = brute_force.pointer_to(np.zeros(prod(WIDE), np.int32), WIDE, (WIDE[1], 1), 0)
+    source = "\n" * HEADER.count("\n") + case.source
+    if case.is_chained:
+        yield brute_force.run(source, (TABLE_SIZE // 8,), [table, *case.scalars], "prepare")
+    for config in case.configs:
+        both[TABLE_SIZE:] = 0
+        arguments = [data, table, own, mirror, wide, *case.scalars, config]
+        yield brute_force.run(source, case.grid, arguments)
 
 
 def without_contents(launch):
@@ -47,38 +56,11 @@ def compare(folder, prepare=lambda launch: launch, budget_s=60):
     @given(cases())
     def holds(case):
         note(case.source + case.driver())
-        [launch], truth, by_line = launches_of(folder, case), true_counts(case), defaultdict(list)
-        for access in analyse(prepare(launch), budget_s).accesses:
-            by_line[positions(launch.ir)[access.label].line].append(access)
-        assert truth.keys() <= by_line.keys()
-        for line, accesses in by_line.items():
-            real, faults = truth[line], [access.fault for access in accesses if access.fault]
-            decided = all(access.verdict != "unknown" for access in accesses)
-            assert not any(a.reason and a.reason.why is Why.ANALYSIS_FAILED for a in accesses), line
-            assert sum(fault.lanes for fault in faults) <= real.outside, line
-            if decided and all(fault.lanes_exact for fault in faults):
-                assert sum(fault.lanes for fault in faults) == real.outside, line
-            if all(access.exact for access in accesses):
-                assert sum(access.lanes for access in accesses) == real.lanes, line
-                assert sum(access.active_lanes for access in accesses) == real.active, line
-            verdicts.update(access.verdict for access in accesses)
+        for launch, truth in zip(launches_of(folder, case), true_counts(case), strict=True):
+            verdicts.update(assert_agrees(prepare(launch), truth, budget_s))
 
     holds()
     return verdicts
-
-
-def launches_of(folder, case):
-    """With their contents kept."""
-    found = []
-
-    def keep(launch):
-        for view in launch.views:
-            view.buffer.contents()
-            view.buffer.freeze()
-        found.append(launch)
-
-    each_launch(write_script(folder, case.source + case.driver()), keep)
-    return found
 
 
 def test_verdicts_and_counts_are_right_and_nearly_all_decided(tmp_path):

@@ -126,7 +126,7 @@ def test_outputs_are_computed(tmp_path, expression):
 
     def compute(launch):
         buffer = launch.views[0].buffer
-        outputs.append(execute(launch, [buffer], 60)[buffer])
+        outputs.append(execute(launch, buffer, 60))
 
     each_launch(write_script(tmp_path, source), compute)
     assert outputs[0].known is None

@@ -102,7 +102,7 @@ def test_assertions_stop_programs_only_where_they_are_compiled_in(tmp_path):
     assert [f.code for f in report.findings] == ["broken-assumption", "out-of-bounds"]
 
 
-def test_an_assumption_is_believed_unless_it_is_seen_to_be_false(tmp_path):
+def test_an_assumption_proves_nothing(tmp_path):
     report = check_marks(
         tmp_path,
         """
@@ -110,7 +110,9 @@ def test_an_assumption_is_believed_unless_it_is_seen_to_be_false(tmp_path):
         def believed(x, index):
             j = tl.load(index)
             tl.assume((j >= 0) & (j < 10))
-            tl.load(x + j)  # safe
+            tl.load(x + j)  # unknown
+            tl.load(x + j, mask=(j >= 0) & (j < 10))  # unknown
+            tl.load(x + 9)  # safe
         @triton.jit
         def broken(x, index, n):
             tl.assume(n < 0)

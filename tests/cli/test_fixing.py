@@ -1,10 +1,12 @@
 import os
 import stat
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 from maskwright.cli.fixing import Fixer
+from maskwright.model.reasons import Why
 from maskwright.model.report import Edit, Finding, Fix, Report, Span
 from maskwright.workspace.text import SourceText
 from support.front import write
@@ -96,3 +98,14 @@ def test_a_failed_write_loses_nothing(tmp_path, monkeypatch):
     path = write(tmp_path, "k.py", "a = 1\n")
     assert "No space left" in next(iter(fix(report_on(path, [(1, 5, 6, "2")])).problems))
     assert (path.read_text(), os.listdir(tmp_path)) == ("a = 1\n", ["k.py"])
+
+
+def test_an_unsafe_fix_is_applied_only_on_request(tmp_path):
+    path = write(tmp_path, "k.py", "a = 1\n")
+    report = report_on(path, [(1, 5, 6, "2")])
+    [finding] = report.findings
+    risky = replace(finding.fixes[0], unsafe=Why.MADE_UP_CALL())
+    report = replace(report, findings=(replace(finding, fixes=(risky,)),))
+    assert not Fixer({report.path}).write([report])
+    assert Fixer({report.path}, unsafe=True).write([report])
+    assert path.read_text() == "a = 2\n"

@@ -53,7 +53,7 @@ def test_text(report):
         "",
         "é k.py",
         "  line  kernel  op     verdict        lanes  active  bytes  attempted",
-        "     1  k       load   out-of-bounds  2,048    >99%  8 KiB      8 KiB",
+        "     1  k       load   out of bounds  2,048    >99%  8 KiB      8 KiB",
         "     2  k       store  unknown          ~10    ~50%  ~20 B      ~40 B  why",
         "  ~ marks an estimate",
         "",
@@ -61,7 +61,7 @@ def test_text(report):
         "  é k.py:2: other",
         "",
         "Checked 1 of 2 kernels in 1 file: 1 by script.",
-        "2 sites: 1 out-of-bounds, 1 unknown.",
+        "2 sites: 1 out of bounds, 1 unknown.",
         "Found 1 error. 1 can be fixed with --fix.",
     ]
 
@@ -102,3 +102,12 @@ def test_figures():
     assert sizes == ["0 B", "400 B", "1023 B", "1 KiB", "3.9 KiB", "3 GiB"]
     shares = [percentage(n, 1000) for n in (0, 1, 781, 999, 1000)]
     assert shares == ["0%", "<1%", "78%", ">99%", "100%"]
+
+
+def test_sarif_keeps_users_text_as_text():
+    finding = Finding(Span("a.py", 1, 1, 1, 2), "crash", "error", "see [a](b) or {0}")
+    log = json.loads(render_sarif(merge([Report("a.py", findings=(finding,))])))
+    [run] = log["runs"]
+    assert run["results"][0]["message"]["text"] == r"see \[a\](b) or {{0}}"
+    assert log["$schema"].endswith("sarif-schema-2.1.0.json")
+    assert run["tool"]["driver"]["rules"][0]["fullDescription"]["text"]

@@ -59,9 +59,9 @@ local function trusted()
     return vim.wait(3000, function() return vim.bo.modified end)
   end)
   vim.cmd("silent write")
-  -- The edit alone takes the squiggle away; only a new check says "safe" on that line.
+  -- The edit alone takes the squiggle away; only a new check says "in bounds" on that line.
   seen.hints_after_save = await("new hints", function()
-    return #hints() == 2 and vim.startswith(hints()[1], "safe") and hints()
+    return #hints() == 2 and vim.startswith(hints()[1], "in bounds") and hints()
   end)
   seen.errors_after_save = #errors()
 end

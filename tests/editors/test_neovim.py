@@ -40,9 +40,9 @@ def test_squiggle_hint_hover_fix_save_clean(neovim):
     assert seen["questions"] == 1
     assert seen["underlined"] == "tl.load(x_ptr + offsets)"
     assert "no mask" in seen["message"]
-    assert "safe · 78% active · 400 B" in seen["hints"]
+    assert "in bounds · 78% active · 400 B" in seen["hints"]
     assert "y_ptr: float32[100]" in seen["hover"]
-    assert seen["hints_after_save"] == ["safe · 78% active · 400 B"] * 2
+    assert seen["hints_after_save"] == ["in bounds · 78% active · 400 B"] * 2
     assert seen["errors_after_save"] == 0
     assert re.search(rb"tl\.load\(x_ptr \+ offsets, mask=inside.*\)\r\n", path.read_bytes())
 

@@ -79,7 +79,7 @@ def test_nothing_runs_until_trust_then_squiggle_hint_hover_fix_save_clean(vscode
     seen = vscode("trustAndFix", project)
     assert seen["untrusted"] == {"ran": False, "squiggles": 0}
     assert (tmp_path / "ran").exists()
-    assert "safe · 78% active · 400 B" in seen["lines"]
+    assert "in bounds · 78% active · 400 B" in seen["lines"]
     assert seen["lens"].startswith("Checked with 1 launch from this file")
     assert "no mask" in seen["hover"]
     assert "x_ptr: float32[100]" in seen["hover"]

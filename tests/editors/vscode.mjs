@@ -73,7 +73,7 @@ const scenarios = {
     await page.locator(".view-line", { hasText: /load.*mask=inside/ }).waitFor();
     await page.keyboard.press("Control+s");
     await status("1/1 kernels checked").waitFor();
-    await page.locator(".view-line", { hasText: /load.*safe/ }).waitFor();
+    await page.locator(".view-line", { hasText: /load.*in bounds/ }).waitFor();
     seen.afterSave = { squiggles: await squiggles.count(), popups: await popups.count() };
     return seen;
   },

@@ -172,15 +172,17 @@ def test_a_kernel_down_a_branch_may_break_and_be_mended(tmp_path):
     assert set(sources(project.check("ops.py")).values()) == {"inferred"}
 
 
-def test_an_edited_kernel_reuses_the_calls_that_worked(tmp_path, monkeypatch):
+def test_the_first_verdicts_on_an_edited_kernel_reuse_the_calls_that_worked(tmp_path, monkeypatch):
     project = Project(tmp_path)
     project.write("ops.py", SCALE)
     calls = project.check("ops.py").kernels[0].calls
     attempts, attempt = [], Replayer.attempt
     monkeypatch.setattr(Replayer, "attempt", lambda *a, **k: attempts.append(a) or attempt(*a, **k))
     project.edit("ops.py", "factor * ", "factor + ")
-    assert project.check("ops.py").kernels[0].calls == calls
-    assert len(attempts) == len(calls)
+    made = []
+    report = project.check("ops.py", on_report=lambda r: made.append((r.stage, len(attempts))))
+    assert report.kernels[0].calls == calls
+    assert next(count for stage, count in made if stage == "bounds") == len(calls)
     project.edit("ops.py", "    y = ", "    assert x.dim() == 3\n    y = ")
     assert project.check("ops.py").kernels[0].calls != calls
 

@@ -60,7 +60,6 @@ def test_tests_elsewhere_reach_backward_past_their_comparisons(project):
 def test_later_saves_replay_without_pytest_and_faults_are_errors(project):
     project.check("src/pack/gain.py")
     project.edit("src/pack/gain.py", "dy + row + at, mask=at < cols", "dy + row + at")
-    project.edit("suite/checks.py", "def ", "import os; os._exit(1)\ndef ")
     report = project.check("src/pack/gain.py")
     assert findings(report) == [("out-of-bounds", "error")]
     assert not ran_pytest(project)
@@ -188,3 +187,15 @@ def test_a_function_that_its_package_exports_under_another_name_is_followed(tmp_
     project.write("test_api.py", "import pack\ndef test_it():\n    pack.stretch(torch.ones(3))")
     found = candidates(Workspace().index, str(path), str(project.root), {"scale_kernel"})
     assert [each.name for each in found] == ["test_it"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("suite/conftest.py", "def pytest_xdist_auto_num_workers(config):\n    return 2"),
+        ("pytest.ini", "[pytest]\nstrict_config = true\ntimeout = 5\naddopts = -n 4"),
+    ],
+)
+def test_what_absent_plugins_would_read_does_not_cost_the_tests(project, name, text):
+    project.write(name, text, imports=False)
+    assert set(sources(project.check("src/pack/gain.py", infer=False)).values()) == {"test"}

@@ -1,9 +1,9 @@
 import pytest
 
+from support.engine import HAS_BLOCK_POINTERS
+
 
 @pytest.fixture
 def block_pointers():
-    import triton
-
-    if tuple(map(int, triton.__version__.split(".")[:2])) >= (3, 9):
+    if not HAS_BLOCK_POINTERS:
         pytest.skip("this Triton has no block pointers")

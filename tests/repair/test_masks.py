@@ -221,6 +221,7 @@ def test_both_ends_of_a_stencil(tmp_path):
             tl.store(y + i, a + b, i < n)
         kernel[(2,)](torch.ones(50), torch.ones(50), 50, 32)
         """,
+        unsafe=True,
     )
 
 
@@ -373,6 +374,7 @@ def test_an_inclusive_bound_that_another_access_needs_stays(tmp_path):
             tl.store(edges + i, tl.cumsum(v), ok)
         kernel[(1,)](torch.ones(20), torch.ones(21), 20, 32)
         """,
+        unsafe=True,
     )
 
 
@@ -435,7 +437,7 @@ def test_no_sign_test_in_place_of_the_selection_that_a_scatter_lacks(tmp_path):
         kernel[(1,)](torch.tensor([0, 1, 1, 2]), torch.ones(2), 4)
         """,
     )
-    assert line.startswith("launched at")
+    assert line.startswith("the offset comes from an index in `ranks`")
 
 
 def test_no_mask_over_a_clamp_that_is_off_by_one(tmp_path):

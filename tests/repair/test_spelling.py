@@ -14,7 +14,7 @@ def kernel(x, y, n, B: tl.constexpr):
     {}
 kernel[(1,)](torch.ones(20), torch.ones(32), 20, 32)
 """
-PLAIN = KERNEL.format("tl.store(y + i, tl.load(x + i))")
+PLAIN = KERNEL.format("tl.store(y + i, tl.load(x + i), ok)")
 ADDED = ", mask=ok, other=0.0"
 
 

@@ -104,3 +104,17 @@ def test_a_loop_over_rows(tmp_path):
 )
 def test_quiet(tmp_path, text):
     assert "wraps" not in "".join(notes(checked(tmp_path, CODE, quiet(text))))
+
+
+def test_a_shift_counts_as_a_division(tmp_path):
+    source = ROWS.replace("[(len(x),)](x, floats(len(x))", "[(2 * len(x),)](x, floats(len(x))")
+    divided, shifted = (
+        headline(checked(tmp_path, CODE, source.replace("program_id(0)", f"program_id(0) {half}")))
+        for half in ("// 2", ">> 1")
+    )
+    assert divided == shifted
+
+
+def test_an_unsigned_offset_reaches_twice_as_far(tmp_path):
+    source = ROWS.replace("row * stride", "row.to(tl.uint32) * stride.to(tl.uint32)")
+    assert "(85901, 50000)" in headline(checked(tmp_path, CODE, source))

@@ -2,9 +2,13 @@
 
 import os
 import socket
+import threading
 
 import pytest
 
+from maskwright.model.cache import Cache
+from maskwright.model.job import Job
+from maskwright.runtime.capture.session import Listener, capturing
 from support.capture import attempt, run
 
 SETUP = """
@@ -19,6 +23,7 @@ here = pathlib.Path(__file__).parent
         "open(here / 'kept.txt', 'w').write('new')",
         "(here / 'new.txt').write_text('new')",
         "os.makedirs(here / 'results', exist_ok=True)",
+        "os.mkfifo(here / 'pipe')",
         "os.remove(here / 'kept.txt')",
         "(here / 'kept.txt').rename(here / 'moved.txt')",
         "shutil.rmtree(here / 'data')",
@@ -100,3 +105,32 @@ def test_probes_raise_no_alarm(tmp_path):
     heard = run(tmp_path, source)
     assert (heard.names["status"], len(heard.names["absent"])) == (0, 2)
     assert not heard.blocks
+
+
+def test_a_spawned_child_is_not_started(tmp_path):
+    source = """
+        def overwrite(rank):
+            open(__file__, "w").close()
+
+        if __name__ == "__main__":
+            torch.multiprocessing.spawn(overwrite)
+    """
+    heard = attempt(tmp_path, source)
+    assert heard.blocks
+    assert (tmp_path / "script.py").read_text()
+
+
+def test_a_pause_of_the_guards_holds_for_one_thread(tmp_path):
+    kept, blocks = tmp_path / "kept.txt", []
+    kept.write_text("old")
+    listener = Listener()
+    listener.blocked = lambda reason, place: blocks.append(reason)
+    with (
+        capturing(listener, Job(str(kept), str(tmp_path)), Cache()) as session,
+        session.unguarded(),
+    ):
+        thread = threading.Thread(target=kept.write_text, args=["new"])
+        thread.start()
+        thread.join()
+    assert blocks
+    assert kept.read_text() == "old"

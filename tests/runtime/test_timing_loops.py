@@ -9,9 +9,9 @@ START = "x = torch.zeros(4, dtype=torch.int32, device='cuda')\nn = 0\n"
 
 def test_a_timing_loop_ends_early_and_the_script_goes_on(tmp_path):
     heard = run(tmp_path, START + "for _ in range(100_000):\n    copied(x)\nlook[(1,)](x)")
-    assert len(heard.launches) == 4
+    assert [bool(launch.doubt) for launch in heard.launches] == [False] * 3 + [True] * 2
     [(message, place)] = heard.cuts
-    assert "after 3 of its 100,000 passes" in message
+    assert "after 4 of its 100,000 passes" in message
     assert place.line == heard.line_of("for _")
 
 
@@ -33,4 +33,4 @@ def test_other_loops_run_on(tmp_path, loop, launches):
 
 def test_a_counter_with_a_name_is_no_obstacle_unless_it_is_read(tmp_path):
     heard = run(tmp_path, START + "for step in range(100_000):\n    copied(x)")
-    assert (len(heard.launches), len(heard.cuts)) == (3, 1)
+    assert (len(heard.launches), len(heard.cuts)) == (4, 1)

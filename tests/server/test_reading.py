@@ -51,7 +51,7 @@ def test_diagnostic_hint_hover_and_lens(client, opened, tmp_path):
     assert page.read_text().startswith("# out-of-bounds")
     assert [(h["position"]["line"], h["label"]) for h in client.hints(path)] == [
         (9, "out of bounds · 100% active · 512 B"),
-        (10, "safe · 78% active · 400 B"),
+        (10, "in bounds · 78% active · 400 B"),
     ]
     hover = client.hover(path, 10, 6)["contents"]["value"]
     for words in ("y_ptr: float32[100]", "0 to 99", "100 active (78%), 28 masked", "■·"):

@@ -85,4 +85,4 @@ def test_the_hover_says_once_what_launches_share_and_labels_estimates():
         "each with W=1",
         "and 3 other launches",
     ]
-    assert label(site) == "safe · ~75% active · ~24 B"
+    assert label(site) == "in bounds · ~75% active · ~24 B"

@@ -3,11 +3,14 @@
 import re
 import textwrap
 
+import triton
+
 from maskwright.driver.stages import check_file
 from maskwright.model.cache import Cache
 from maskwright.model.job import Job, Settings
 from maskwright.runtime.capture.session import capturing
 
+HAS_BLOCK_POINTERS = tuple(map(int, triton.__version__.split(".")[:2])) < (3, 9)
 HEADER = "import torch\nimport triton\nimport triton.language as tl\n"
 _MARK = re.compile(r"# (safe|out-of-bounds|unknown|unreached)(?: (~?\d+)/(\d+))?$")
 

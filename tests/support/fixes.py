@@ -26,30 +26,41 @@ def write(folder, source, name="script.py", header=HEADER):
     return path
 
 
-def fixed_text(path, report):
-    edits = edits_of(compatible(automatic_fixes(report.findings)))
+def fixed_text(path, report, unsafe=False):
+    edits = edits_of(compatible(automatic_fixes(report.findings, unsafe)))
     return patched(SourceText.read(str(path.resolve())), edits)
 
 
-def fix(folder, source, header=HEADER):
+def in_rounds(path, report, unsafe=False):
+    """The text and the report once no fix is left, as after `--fix`."""
+    for number in range(10):
+        text = fixed_text(path, report, unsafe)
+        if text == SourceText.read(str(path)).text:
+            return text, report
+        path = write(path.parent, text, f"fixed_{number}.py", header="")
+        report = check(path)
+    raise AssertionError("the fixes never end")
+
+
+def fix(folder, source, header=HEADER, unsafe=False):
     """The source after its fixes, which must leave every site safe."""
     path = write(folder, source, header=header)
     report = check(path)
     assert report.findings
     assert all(finding.fixes for finding in report.findings), report.findings
-    text = fixed_text(path, report)
-    after = check(write(folder, text, "fixed.py", header=""))
+    assert not unsafe or any(finding.fixes[0].unsafe for finding in report.findings)
+    text, after = in_rounds(path, report, unsafe)
     assert not after.findings
     assert {site.verdict for site in after.sites} <= {"safe", "unreached"}
     return text.removeprefix(header)
 
 
-def assert_fixed(folder, source):
+def assert_fixed(folder, source, unsafe=False):
     """A line `old  # => new` must become `new`, and no other line may change."""
     pairs = [line.partition(ARROW) for line in textwrap.dedent(source).splitlines()]
     before = "\n".join(old for old, _, _ in pairs) + "\n"
     after = [old[: len(old) - len(old.lstrip())] + new if new else old for old, _, new in pairs]
-    assert fix(folder, before).splitlines() == after
+    assert fix(folder, before, unsafe=unsafe).splitlines() == after
 
 
 def last_lines(folder, source):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from hypothesis import strategies as st
 
+from support.engine import HAS_BLOCK_POINTERS
+
 SCALAR, ROWS, COLUMNS, TILE = (), (4,), (8,), (4, 8)
 TABLE_SIZE = 32
 OWN_CELLS = 8  # of `own`, for each program
@@ -28,8 +30,24 @@ FORMS = [
     "({a}.to(tl.uint32) % ({k} + 20)).to(tl.int32)",
     "(({a} % 999).to(tl.float32) * 0.75).to(tl.int32)",
     "tl.maximum(2.5 - ({a} & 15).to(tl.float32) * -0.5, 4.0).to(tl.int32)",
+    "{a}.to(tl.int16).to(tl.uint8).to(tl.int32)",
+    "(({a} % 5000).to(tl.float16).to(tl.int32) % 64)",
+    "(({a} % 99).to(tl.float32) * -1.5).to(tl.int64).to(tl.int32)",
+    "{test}.to(tl.int32)",
     "{moved}",
 ]
+PREPARE = """\
+@triton.jit
+def prepare(table, n, m):
+    c = tl.program_id(0) * 8 + tl.arange(0, 8)
+    tl.store(table + c, {} % 23, mask=c < m)
+"""
+TUNED = (
+    "@triton.autotune([triton.Config({{'K': k}}, num_warps=1) for k in {}], [], "
+    "reset_to_zero=['own'])\n"
+)
+WIDE = (5, 12)  # the tensor for descriptors, whose rows are whole 16-byte units
+SHIFT = 4  # `mirror` starts this many cells before `own`
 
 
 @dataclass
@@ -40,15 +58,32 @@ class Case:
     table: list
     storage: int
     view: tuple  # shape, strides and start of `data`
+    configs: tuple  # the values of `K`; with several, the autotuner chooses
+
+    @property
+    def is_chained(self):
+        return "def prepare" in self.source
+
+    @property
+    def cells(self):
+        """Of `own`, which lies after `table` in one storage."""
+        return self.grid[0] * self.grid[1] * OWN_CELLS
+
+    def tensors(self):
+        return (
+            f"data = torch.zeros({self.storage}, dtype=torch.int32, device='cuda')\n"
+            f"data = data.as_strided(*{self.view})\n"
+            f"both = torch.tensor({self.table} + [0] * {self.cells}, device='cuda').int()\n"
+            f"table, own = both[:{TABLE_SIZE}], both[{TABLE_SIZE}:]\n"
+            f"mirror = both[{TABLE_SIZE - SHIFT}:]\n"
+            f"wide = torch.zeros({WIDE}, dtype=torch.int32, device='cuda')\n"
+            + f"prepare[({TABLE_SIZE // 8},)](table, *{self.scalars})\n"
+            * self.is_chained
+        )
 
     def driver(self):
-        programs = self.grid[0] * self.grid[1]
-        return (
-            f"data = torch.zeros({self.storage}, dtype=torch.int32).as_strided(*{self.view})\n"
-            f"table = torch.tensor({self.table}, dtype=torch.int32)\n"
-            f"own = torch.zeros({programs * OWN_CELLS}, dtype=torch.int32)\n"
-            f"kernel[{self.grid}](data, table, own, *{self.scalars})\n"
-        )
+        given = self.scalars + self.configs * (len(self.configs) == 1)
+        return self.tensors() + f"kernel[{self.grid}](data, table, own, mirror, wide, *{given})\n"
 
 
 @st.composite
@@ -64,10 +99,15 @@ def cases(draw):
             ((rows, columns), (2 * columns, 2), 0),
             ((rows, columns), (0, 1), 1),
             ((rows, 2, 2), (5, 3, 2), 0),
+            ((rows, 2, 3), (1, 4 * rows, rows), 1),
         ]
     )
+    configs = writer.choice([(2,)] * 4 + [(1, 4), (3, 8)])
+    source = HELPER + (writer.preparation() if writer.chance(4) else "")
+    source += TUNED.format(configs) if len(configs) > 1 else ""
     return Case(
-        source=HELPER + (writer.flat_kernel() if is_flat else writer.kernel()),
+        source=source + (writer.flat_kernel() if is_flat else writer.kernel()),
+        configs=configs,
         grid=(writer.between(1, 6) * (5 if is_flat else 1), writer.between(1, 3)),
         scalars=(writer.between(2, 9), writer.between(2, rows * columns)),
         table=[writer.between(-1, 20) for _ in range(TABLE_SIZE)],
@@ -97,11 +137,18 @@ class _Writer:
     def kernel(self):
         self.emit("x = tl.program_id(0)", "y = tl.program_id(1)")
         self.emit("r = tl.arange(0, 4)", "c = tl.arange(0, 8)")
-        self.emit(f"mine = own + (y * tl.num_programs(0) + x) * {OWN_CELLS}")
+        self.emit(f"first = (y * tl.num_programs(0) + x) * {OWN_CELLS}", "mine = own + first")
+        self.define(SCALAR, "x * K + y")
         for _ in range(self.between(3, 6)):
             self.statement()
         self.access()
         return self.text()
+
+    def preparation(self):
+        """A kernel that writes some of the table, before the other reads it."""
+        other = _Writer(self.draw)
+        other.is_flat, other.names = True, {SCALAR: ["n", "m"], COLUMNS: ["c"]}
+        return PREPARE.format(other.number(COLUMNS))
 
     def flat_kernel(self):
         """One that uses its program and lane only in their sum."""
@@ -114,7 +161,11 @@ class _Writer:
         return self.text()
 
     def text(self):
-        return "@triton.jit\ndef kernel(data, table, own, n, m):\n" + "\n".join(self.lines) + "\n"
+        return (
+            "@triton.jit\ndef kernel(data, table, own, mirror, wide, n, m, K: tl.constexpr):\n"
+            + "\n".join(self.lines)
+            + "\n"
+        )
 
     def emit(self, *lines):
         self.lines += ["    " * self.indent + line for line in lines]
@@ -233,8 +284,41 @@ class _Writer:
             self.block("else:", update)
 
     def write_then_read(self):
-        self.emit(f"tl.store(mine + c, {self.number(COLUMNS, 1)})")
-        self.define(COLUMNS, f"tl.load(mine + (c + {self.between(0, 7)}) % {OWN_CELLS})")
+        self.emit(f"tl.store(mine + c, {self.number(COLUMNS, 1)})", "tl.debug_barrier()")
+        start = self.choice(["mine", f"mirror + {SHIFT} + first"])
+        self.define(COLUMNS, f"tl.load({start} + (c + {self.between(0, 7)}) % {OWN_CELLS})")
+        self.emit("tl.debug_barrier()")
+
+    def swap(self):
+        cell, values = self.between(0, 7), (self.number(SCALAR, 1) for _ in range(2))
+        self.define(SCALAR, "tl.atomic_cas(mine + {}, {} % 2, {})".format(cell, *values))
+        self.emit("tl.debug_barrier()")
+
+    def product(self):
+        """Past 2048, tf32 drops the last bits of the factors."""
+        s, start = "tl.arange(0, 16)", f"{self.number(SCALAR, 1)} % 9 + {self.choice([0, 4090])}"
+        left, right = f"({s}[:, None] // 4 + {s}[None, :] + {start})", f"({s}[:, None] == {s})"
+        dot = f"tl.dot({left}.to(tl.float32), {right}.to(tl.float32))"
+        self.define(SCALAR, f"tl.max(tl.max({dot}, 1), 0).to(tl.int32) % 32")
+
+    def corner(self):
+        return [f"{self.number(SCALAR, 1)} % 12" for _ in range(2)]
+
+    def block_pointer(self):
+        if not HAS_BLOCK_POINTERS:
+            return self.access()
+        layout = self.choice(["(n, 8), (8, 1)", "(2, n), (n, 1)", "(n, 3), (1, n)"])
+        corner = "({}, {})".format(*self.corner())
+        pointer = f"tl.make_block_ptr(data, {layout}, {corner}, {TILE}, (1, 0))"
+        pointer = self.choice([pointer, f"tl.advance({pointer}, (y, -x))"])
+        call = self.choice(["load({}", f"store({{}}, tl.zeros({TILE}, tl.int32)"]).format(pointer)
+        self.emit(f"tl.{call}, boundary_check={self.choice([(0, 1), (0, 1), (0,), (1,), ()])})")
+
+    def descriptor(self):
+        shape = f"[{self.choice(['n', *[WIDE[0]] * 2])}, {self.choice([8, 12, 16])}]"
+        row, column = self.corner()
+        made = f"tl.make_tensor_descriptor(wide, {shape}, [{WIDE[1]}, 1], {list(TILE)})"
+        self.emit(f"{made}.load([{row}, {column} // 4 * 4])")
 
     def call(self):
         self.define(SCALAR, f"fetch(table, {self.number(SCALAR, 1)} + x, n)")
@@ -244,6 +328,7 @@ class _Writer:
 
     def statement(self):
         choices = [self.access] * 4 + [self.load_index] * 2 + [self.write_then_read, self.call]
+        choices += [self.swap, self.product, self.block_pointer, self.descriptor]
         if self.indent < 3:
             choices += [
                 self.for_loop,

@@ -79,7 +79,8 @@ class Project:
         self.cache = folder / "cache"
         self.results = Cache()
         self.activities = []
-        self.write("pyproject.toml", "", imports=False)
+        if not self.root.exists():
+            self.write("pyproject.toml", "", imports=False)
 
     def write(self, name, *parts, imports=True):
         path = self.root / name
@@ -96,14 +97,18 @@ class Project:
         lines = (self.root / name).read_text().splitlines()
         return next(number for number, line in enumerate(lines, 1) if text in line)
 
-    def check(self, name, advice=False, prompt=True, **settings):
+    def check(self, name, advice=False, prompt=True, on_report=None, **settings):
         settings = Settings(**{"analysis_budget_s": 20, "timeout_s": 300, **settings})
         job = Job(str(self.root / name), str(self.root), settings, False, advice, prompt)
         self.activities = []
+
+        def publish(early):
+            self.activities.append(str(early.activity))
+            if on_report:
+                on_report(early)
+
         with mock.patch.dict(os.environ, XDG_CACHE_HOME=str(self.cache)):
-            return check_file(
-                job, self.results, lambda early: self.activities.append(str(early.activity))
-            )
+            return check_file(job, self.results, publish)
 
 
 def check_text(folder, *parts, **settings):

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from maskwright.model.job import Job, Settings
+from maskwright.worker import landlock
 from maskwright.worker.client import Worker
 from support.front import BUGGY, CORRECT, LOAD_LINE, NEXT_LINE, write
 from support.lsp_client import descendants, survivors
@@ -137,3 +138,18 @@ def test_closing_leaves_no_process(session, tmp_path):
     session.worker.close()
     assert session.finish(task).incomplete
     assert survivors(processes) == []
+
+
+@pytest.mark.skipif(not landlock.version(), reason="this kernel has no Landlock")
+def test_native_code_cannot_write_to_the_project(session, tmp_path):
+    native = "import ctypes; ctypes.CDLL(None).creat(__file__.encode() + b'.made', 0o644)\n"
+    assert not session.check(write(tmp_path, "k.py", CORRECT + native)).incomplete
+    assert os.listdir(tmp_path) == ["k.py"]
+
+
+def test_a_stopped_worker_is_answered_for(session, tmp_path):
+    task = session.start(write(tmp_path, "k.py", BUGGY + FOREVER))
+    for pid in session.processes():
+        os.kill(pid, signal.SIGSTOP)
+    assert session.finish(task).incomplete
+    assert not session.check(write(tmp_path, "k.py", CORRECT)).findings

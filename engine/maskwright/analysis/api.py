@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import z3
@@ -10,8 +11,11 @@ from maskwright.analysis.concrete import clock
 from maskwright.analysis.concrete.addresses import Addresses
 from maskwright.analysis.concrete.events import Evaluation
 from maskwright.analysis.concrete.stepping import Stepper
+from maskwright.analysis.concrete.stored_bounds import variation
 from maskwright.analysis.decide import Decision
+from maskwright.ir.dataflow import controls
 from maskwright.ir.flatten import kernel_of
+from maskwright.ir.nodes import reachable
 from maskwright.model.facts import AccessFacts, AccessKind, LaunchFacts
 from maskwright.model.launch import Buffer, Contents, Launch, Unavailable
 from maskwright.model.reasons import Reason, Why
@@ -30,9 +34,28 @@ def analyse(launch: Launch, budget_s: float) -> LaunchFacts:
     """The verdict and the counts of every access."""
     try:
         with np.errstate(all="ignore"):
-            return Decision(kernel_of(launch.ir), launch, budget_s).facts()
+            facts = Decision(kernel_of(launch.ir), launch, budget_s).facts()
+            return _in_any_run(facts, launch, budget_s) if _varying(launch, facts.read) else facts
     except Exception as error:  # raised into the user's script, it would hide all later launches
         return _nothing_known(launch, Why.ANALYSIS_FAILED(repr(error)))
+
+
+def _varying(launch: Launch, read: Iterable[int]) -> Reason | None:
+    """Why the contents of some of these views differ between runs."""
+    found = (launch.views[index].buffer.fetched for index in sorted(read))
+    return next((c.varies.reason for c in found if isinstance(c, Contents) and c.varies), None)
+
+
+def _in_any_run(facts: LaunchFacts, launch: Launch, budget_s: float) -> LaunchFacts:
+    """A fault in one possible run stands, but a proof must hold for all of them."""
+    general = Decision(kernel_of(launch.ir), launch, budget_s, any_run=True).facts()
+    accesses = tuple(
+        one
+        if one.fault or every.verdict == one.verdict
+        else replace(one, verdict=every.verdict, reason=every.reason, fault=every.fault)
+        for one, every in zip(facts.accesses, general.accesses, strict=True)
+    )
+    return replace(facts, accesses=accesses, read=facts.read | general.read)
 
 
 def written_views(launch: Launch) -> frozenset[int]:
@@ -43,30 +66,40 @@ def written_views(launch: Launch) -> frozenset[int]:
         return frozenset(range(len(launch.views)))
 
 
-def execute(
-    launch: Launch, buffers: Iterable[Buffer], budget_s: float
-) -> dict[Buffer, Contents | Unavailable]:
-    """The contents of some buffers after the launch, for one order of its programs."""
-    wanted, deadline = list(buffers), clock.now() + budget_s
-    failed = Why.NOT_EXECUTED(launch.kernel.name)
+def updated_views(launch: Launch) -> tuple[frozenset[int], bool]:
+    """The views that the launch both reads and writes, and whether they steer an access."""
     try:
         kernel = kernel_of(launch.ir)
     except ValueError:
-        return dict.fromkeys(wanted, Unavailable(failed))
-    stepper = Stepper(kernel, launch, Addresses(kernel, launch), (), wanted)
+        return frozenset(), False
+    addresses = Addresses(kernel, launch)
+    reads = [
+        access
+        for access in kernel.accesses
+        if access.kind != "store" and addresses.buffers(access) & addresses.writers.keys()
+    ]
+    steering = reachable(node for access in kernel.accesses for node in controls(access))
+    views = frozenset(index for access in reads for index in addresses.targets(access))
+    return views, any(access.node in steering for access in reads)
+
+
+def execute(launch: Launch, buffer: Buffer, budget_s: float) -> Contents | Unavailable:
+    """The contents of a buffer after the launch, for one order of its programs."""
+    deadline, failed = clock.now() + budget_s, Unavailable(Why.NOT_EXECUTED(launch.kernel.name))
+    try:
+        kernel = kernel_of(launch.ir)
+    except ValueError:
+        return failed
+    stepper = Stepper(kernel, launch, Addresses(kernel, launch), (), [buffer])
     if 0 in launch.grid or not stepper.live:
-        return {buffer: buffer.contents() for buffer in wanted}
+        return buffer.contents()
     with np.errstate(all="ignore"):
         memory = stepper.run(lambda: Evaluation(deadline))
-    after: dict[Buffer, Contents | Unavailable] = {}
-    for buffer in wanted:
-        if buffer not in stepper.live:
-            after[buffer] = buffer.contents()
-        elif isinstance(memory, Reason) or not (known := memory.shadows[buffer].known).any():
-            after[buffer] = Unavailable(failed)
-        else:
-            after[buffer] = Contents(memory.shadows[buffer].data, None if known.all() else known)
-    return after
+        if isinstance(memory, Reason) or not (known := memory.shadows[buffer].known).any():
+            return failed
+        reason = Why.BY_ORDER(launch.kernel.name) if memory.races else _varying(launch, memory.read)
+        varies = variation(kernel, launch, buffer, reason, deadline) if reason else None
+    return Contents(memory.shadows[buffer].data, None if known.all() else known, varies)
 
 
 def warm_up() -> None:

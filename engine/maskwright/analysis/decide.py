@@ -17,11 +17,12 @@ from maskwright.analysis.concrete.plan import Plan
 from maskwright.analysis.concrete.retiling import find_retiling
 from maskwright.analysis.concrete.stepping import OUT_OF_TIME, Stepper
 from maskwright.analysis.symbolic import solver
+from maskwright.ir.dataflow import controls
 from maskwright.ir.nodes import Access, Kernel, Node, reachable
 from maskwright.ir.ops import Op
 from maskwright.model.facts import LaunchFacts, LoopFacts
 from maskwright.model.launch import Launch
-from maskwright.model.reasons import Reason
+from maskwright.model.reasons import Reason, Why
 
 Outcomes = dict[Access, Outcome]
 
@@ -30,11 +31,15 @@ _TABLES_END, _STEPPING_END = 0.6, 0.8
 
 
 class Decision:
-    def __init__(self, kernel: Kernel, launch: Launch, budget_s: float) -> None:
+    def __init__(
+        self, kernel: Kernel, launch: Launch, budget_s: float, any_run: bool = False
+    ) -> None:
+        """See `Memory` for `any_run`."""
+        self._any_run = any_run
         self._kernel, self._launch, self._budget_s = kernel, launch, budget_s
         self._started = clock.now()
         self._addresses = Addresses(kernel, launch)
-        self._memory = Memory(self._addresses, launch.grid)
+        self._memory = Memory(self._addresses, launch.grid, any_run)
         self._check = BoundsChecker(self._addresses.views)
         self._evaluation = Evaluation(self._deadline(_TABLES_END))
 
@@ -46,6 +51,7 @@ class Decision:
             outcomes = self._by_tables((x, y, z))
             self._by_stepping(outcomes)
             self._by_solver(outcomes)
+            self._doubt_assumed(outcomes)
             self._find_wraps(outcomes)
         loops = {
             loop.label: LoopFacts(
@@ -153,7 +159,7 @@ class Decision:
         only_counts = not any(outcomes[access].undecided for access in open_)
         if only_counts and stepper.may_spin:
             return  # how often programs spin on a lock is never exact
-        memory = stepper.run(start, race_aware=True, stop_at_race=only_counts)
+        memory = stepper.run(start, self._any_run, stop_at_race=only_counts)
         self._memory.read |= stepper.read
         self._evaluation.out_of_time |= memory is OUT_OF_TIME
         for access, result in stepped.items():
@@ -172,18 +178,20 @@ class Decision:
         deadline = max(self._deadline(1), clock.now() + (1 - _STEPPING_END) * self._budget_s)
         for position, access in enumerate(open_):
             share_s = (deadline - clock.now()) / (len(open_) - position)
-            answer = solver.settle(
-                self._kernel,
-                self._launch,
-                self._memory,
-                access,
-                share_s,
-                not self._evaluation.broken,
-            )
+            answer = solver.settle(self._kernel, self._launch, self._memory, access, share_s)
             if answer is True:
                 outcomes[access].undecided = None
             elif answer:
                 outcomes[access].fault = answer
+
+    def _doubt_assumed(self, outcomes: Outcomes) -> None:
+        """The compiler may drop a mask on the strength of an assumption about its values."""
+        conditions = reachable(node.args[0] for node in self._evaluation.unproven)
+        compared = (arg for node in conditions if node.op is Op.CMPI for arg in node.args)
+        assumed = {node for node in compared if node.op is not Op.CONST}
+        for access, outcome in outcomes.items() if assumed else ():
+            if outcome.lanes and not assumed.isdisjoint(reachable(controls(access))):
+                outcome.undecided = outcome.undecided or Why.UNPROVEN_ASSUMPTION()
 
     def _find_wraps(self, outcomes: Outcomes) -> None:
         """Mark the faults that 64-bit arithmetic would lessen with the op that wraps."""

@@ -24,7 +24,14 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
         from maskwright.cli.check import Options, check
 
         return check(
-            Options(options.paths, options.format, options.fix, options.diff, options.show_output)
+            Options(
+                options.paths,
+                options.format,
+                options.fix,
+                options.diff,
+                options.show_output,
+                options.unsafe_fixes,
+            )
         )
     if options.subcommand == "server":
         from maskwright_lsp.server import serve
@@ -57,8 +64,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     check.add_argument("paths", nargs="+", metavar="PATH", help="a Python file or a folder")
     check.add_argument("--format", choices=("text", "json", "sarif"), default="text")
-    check.add_argument("--fix", action="store_true", help="write the proven fixes to the files")
+    check.add_argument("--fix", action="store_true", help="write the safe fixes to the files")
     check.add_argument("--diff", action="store_true", help="print them as a patch; write nothing")
+    check.add_argument(
+        "--unsafe-fixes", action="store_true", help="with --fix or --diff, take unsafe fixes too"
+    )
     check.add_argument(
         "--show-output", action="store_true", help="pass what the checked code prints to stderr"
     )

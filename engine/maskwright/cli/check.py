@@ -33,6 +33,7 @@ class Options:
     fix: bool = False
     diff: bool = False
     show_output: bool = False
+    unsafe_fixes: bool = False
 
 
 def check(options: Options) -> int:
@@ -41,7 +42,7 @@ def check(options: Options) -> int:
     for path in sorted(targets.excluded):
         note(f"{shown_path(path)} is excluded by [tool.maskwright]")
     mistaken = {project for project in targets.files.values() if project.mistakes}
-    fixer = fixing.Fixer(allowed=set(targets.files))
+    fixer = fixing.Fixer(set(targets.files), options.unsafe_fixes)
     if mistaken:  # checking with other settings than were meant could run excluded code
         reports = [
             Report(p.settings_file, findings=mistakes_of(p), incomplete=True) for p in mistaken

@@ -15,13 +15,13 @@ from maskwright.workspace.text import SourceText
 
 
 class Fixer:
-    def __init__(self, allowed: set[str]) -> None:
+    def __init__(self, allowed: set[str], unsafe: bool = False) -> None:
         """Only the `allowed` files are ever changed."""
         self.applied = 0
         self.changed: set[str] = set()
         self.problems: dict[str, None] = {}  # in order, each once
         self.failed = False
-        self._allowed = allowed
+        self._allowed, self._unsafe = allowed, unsafe
 
     def write(self, reports: list[Report]) -> set[str]:
         """Apply all fixes that don't overlap, and give the files that changed."""
@@ -49,7 +49,7 @@ class Fixer:
         fixes = compatible(
             fix
             for report in reports
-            for fix in automatic_fixes(report.findings)
+            for fix in automatic_fixes(report.findings, self._unsafe)
             if all(self._may_edit(path, report, sources) for path in _paths(fix))
         )
         return fixes, [sources[path] for path in sorted({p for fix in fixes for p in _paths(fix)})]

@@ -3,7 +3,7 @@
 import json
 
 from maskwright.display.merged import Merged
-from maskwright.model.report import Finding, KernelSummary, Site, Span
+from maskwright.model.report import Finding, Fix, KernelSummary, Site, Span
 
 
 def render_json(merged: Merged) -> str:
@@ -25,10 +25,16 @@ def _finding(finding: Finding) -> dict[str, object]:
         "severity": finding.severity,
         "message": finding.message,
         "related": [{**_span(each.span), "message": each.message} for each in finding.related],
-        "fixes": [
-            {"title": fix.title, "edits": [{**_span(e.span), "text": e.text} for e in fix.edits]}
-            for fix in finding.fixes
-        ],
+        "fixes": [_fix(fix) for fix in finding.fixes],
+    }
+
+
+def _fix(fix: Fix) -> dict[str, object]:
+    return {
+        "title": fix.title,
+        "applicability": "unsafe" if fix.unsafe else "safe",
+        "reason": str(fix.unsafe or ""),
+        "edits": [{**_span(edit.span), "text": edit.text} for edit in fix.edits],
     }
 
 

@@ -2,16 +2,21 @@
 
 import json
 import os
+import re
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
 from maskwright.display.merged import Merged
+from maskwright.display.phrases import fix_title
 from maskwright.model.report import Finding, Fix, Span
 from maskwright.rules.rule import Rule, all_rules, page_of
 
 _LEVELS = {"error": "error", "warning": "warning", "info": "note", "hint": "note"}
 _BASE = "SRCROOT"
+_SCHEMA = (
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+)
 
 
 def render_sarif(merged: Merged) -> str:
@@ -30,14 +35,27 @@ def render_sarif(merged: Merged) -> str:
         "columnKind": "unicodeCodePoints",
         "results": [_result(finding, codes) for finding in merged.findings],
     }
-    return json.dumps({"version": "2.1.0", "runs": [run]}, indent=1) + "\n"
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
 def _rule(rule: Rule) -> dict[str, object]:
     code, text = rule.code, page_of(rule.code).read_text(encoding="utf-8")
     sentence = " ".join(text.partition("\n")[2].strip().partition("\n\n")[0].split())
     help_text = {"text": text, "markdown": text}
-    return {"id": code, "shortDescription": {"text": sentence}, "help": help_text}
+    first, stop, _ = sentence.partition(". ")
+    return {
+        "id": code,
+        "shortDescription": _message(first + stop.strip()),
+        "fullDescription": _message(sentence),
+        "help": help_text,
+    }
+
+
+def _message(text: str) -> dict[str, str]:
+    """With what would be read as a link or a placeholder escaped (SARIF 3.11.5 and 3.11.6)."""
+    if "](" in text:
+        text = re.sub(r"[][\\]", r"\\\g<0>", text)
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
 
 
 def _result(finding: Finding, codes: list[str]) -> dict[str, object]:
@@ -45,10 +63,10 @@ def _result(finding: Finding, codes: list[str]) -> dict[str, object]:
         "ruleId": finding.code,
         "ruleIndex": codes.index(finding.code),
         "level": _LEVELS[finding.severity],
-        "message": {"text": finding.message},
+        "message": _message(finding.message),
         "locations": [_location(finding.span)],
         "relatedLocations": [
-            {"id": number, **_location(each.span), "message": {"text": each.message}}
+            {"id": number, **_location(each.span), "message": _message(each.message)}
             for number, each in enumerate(finding.related)
         ],
         "fixes": [_fix(fix) for fix in finding.fixes],
@@ -68,7 +86,7 @@ def _fix(fix: Fix) -> dict[str, object]:
         }
         for path in sorted({edit.span.path for edit in fix.edits})
     ]
-    return {"description": {"text": fix.title}, "artifactChanges": changes}
+    return {"description": _message(fix_title(fix)), "artifactChanges": changes}
 
 
 def _location(span: Span) -> dict[str, object]:

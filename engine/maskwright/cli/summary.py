@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from maskwright.cli.terminal import Style, printable, shown_path
 from maskwright.display.merged import SEVERITIES, Merged
-from maskwright.display.phrases import plural
+from maskwright.display.phrases import plural, verdict_phrase
 from maskwright.model.facts import VERDICTS
 from maskwright.model.report import KernelSummary
 from maskwright.workspace.edits import automatic_fixes
@@ -26,7 +26,9 @@ def render_summary(merged: Merged, style: Style, files: int, offer_fix: bool) ->
     elif not merged.incomplete:
         lines.append(f"No Triton kernels in {plural(files, 'file')}.")
     if verdicts := Counter[str](site.verdict for site in merged.sites):
-        counts = ", ".join(f"{verdicts[each]:,} {each}" for each in VERDICTS if verdicts[each])
+        counts = ", ".join(
+            f"{verdicts[each]:,} {verdict_phrase(each)}" for each in VERDICTS if verdicts[each]
+        )
         lines.append(f"{plural(len(merged.sites), 'site')}: {counts}.")
     if merged.incomplete:
         cut_short = plural(len(merged.incomplete), "file")
@@ -60,6 +62,9 @@ def _findings(merged: Merged, offer_fix: bool) -> str:
     counts = Counter[str](finding.severity for finding in merged.findings)
     found = [plural(counts[s], "note" if s == "info" else s) for s in SEVERITIES if counts[s]]
     line = f"Found {', '.join(found)}." if found else "No findings."
-    if offer_fix and (fixable := len(automatic_fixes(merged.findings))):
-        line += f" {fixable:,} can be fixed with --fix."
+    safe, all_ = (len(automatic_fixes(merged.findings, unsafe)) for unsafe in (False, True))
+    if offer_fix and safe:
+        line += f" {safe:,} can be fixed with --fix."
+    if all_ > safe:
+        line += f" {all_ - safe:,} can be fixed with --fix --unsafe-fixes."
     return line

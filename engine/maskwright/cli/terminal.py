@@ -15,9 +15,9 @@ _COLOURS = {
     "info": "1;36",
     "hint": "1;36",
     "help": "1;32",
-    "out-of-bounds": "31",
+    "out of bounds": "31",
     "unknown": "33",
-    "safe": "32",
+    "in bounds": "32",
     "unreached": "2",
 }
 

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from maskwright.cli.terminal import Style, printable, shown_path, width
 from maskwright.display.merged import Merged, is_unchecked
-from maskwright.display.phrases import byte_size, estimated, percentage
+from maskwright.display.phrases import byte_size, estimated, fix_title, percentage, verdict_phrase
 from maskwright.model.report import Finding, Fix, Site, Span
 from maskwright.workspace.edits import patched
 from maskwright.workspace.text import SourceText
@@ -77,8 +77,10 @@ def _finding(finding: Finding, sources: _Sources, style: Style) -> Iterator[str]
     for related in finding.related:
         yield f"{bullet} {position(related.span)}: {printable(related.message)}"
     for fix in finding.fixes[:1]:
-        yield f"{style('help', 'fix')}: {printable(fix.title)}"
-        yield from (f"{margin} {style('safe', f'+ {line}')}" for line in _new_lines(fix, source))
+        yield f"{style('help', 'fix')}: {printable(fix_title(fix))}"
+        yield from (
+            f"{margin} {style('in bounds', f'+ {line}')}" for line in _new_lines(fix, source)
+        )
 
 
 def _carets(span: Span, number: int, line: str) -> tuple[str, str]:
@@ -119,7 +121,7 @@ def _cells(site: Site) -> tuple[str, ...]:
         str(site.span.line),
         printable(site.kernel),
         site.op,
-        site.verdict,
+        verdict_phrase(site.verdict),
         *(estimated(count, site.exact) if site.lanes else "-" for count in counts),
         printable(str(site.reason or "").partition("\n")[0]),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from maskwright.model.launch import Launch, View
+from maskwright.model.report import Fix
 
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 
@@ -59,3 +60,12 @@ def estimated(text: str, exact: bool) -> str:
 def plural(count: int, noun: str) -> str:
     ending = "" if count == 1 else "es" if noun.endswith(("ch", "x", "s")) else "s"
     return f"{count:,} {noun}{ending}"
+
+
+def verdict_phrase(verdict: str) -> str:
+    """People would read "safe" as "correct"."""
+    return "in bounds" if verdict == "safe" else verdict.replace("-", " ")
+
+
+def fix_title(fix: Fix) -> str:
+    return f"{fix.title} (unsafe: {fix.unsafe})" if fix.unsafe else fix.title

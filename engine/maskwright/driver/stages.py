@@ -48,9 +48,9 @@ def check_file(job: Job, cache: Cache, publish: Callable[[Report], None]) -> Rep
         publisher.flush()
         if job.fixes:
             linter.prove_fixes()
-        launches = list(state.results.launches)
+        launches = set(state.results.launches)
         sources.run_slow()
-        if job.fixes and list(state.results.launches) != launches:
+        if job.fixes and set(state.results.launches) != launches:
             linter.prove_fixes()  # a fix must hold on every known launch
         if job.advice:
             linter.advise()

@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +32,7 @@ class CheckState:
         self.examples: dict[JitFunction, Fix] = {}
         self.launches_of: dict[JitFunction, list[AnalysedLaunch]] = {}  # launched or called
         self._kept: dict[object, AnalysedLaunch] = {}
+        self._forgotten: dict[object, AnalysedLaunch] = {}  # one that returns keeps its fixes
         self._repeats = Counter[AnalysedLaunch]()
         self._sites: dict[Span, list[SiteAccess]] = {}
         self._failures: dict[Failure, None] = {}
@@ -69,6 +71,8 @@ class CheckState:
                 analysed=report.analysed + fresh,
             )
         checked = AnalysedLaunch(launch, facts, key, source, call)
+        if launch.doubt:
+            checked = checked.doubted(dict.fromkeys(range(len(facts.accesses)), launch.doubt))
         if checked.faulty and self.job.fixes:
             _read_small_indices(checked)
         for buffer in {view.buffer for view in launch.views}:
@@ -79,18 +83,31 @@ class CheckState:
         """Count a launch. Returns the first one that was equal to it."""
         launch = checked.launch
         origin = launch.kernel, launch.stack, launch.config, checked.source, checked.doubts
-        kept = self._kept.setdefault((checked.key, origin), checked)
+        key = checked.key, origin
+        kept = self._kept.setdefault(key, self._forgotten.get((key, checked.call), checked))
         self._repeats[kept] += 1
         self.on_change(self._repeats[kept] == 1 and self._index(kept))
         return kept
 
     def forget(self, launches: Container[AnalysedLaunch]) -> None:
         """Take launches back, as when real ones replace guesses."""
+        self._forgotten |= {(key, kept.call): kept for key, kept in self._kept.items()}
         self._kept = {key: kept for key, kept in self._kept.items() if kept not in launches}
         self._repeats = Counter({kept: self._repeats[kept] for kept in self._kept.values()})
         self._sites = _without(self._sites, lambda visit: visit.checked in launches)
         self.launches_of = _without(self.launches_of, lambda checked: checked in launches)
+        self.examples = {k: fix for k, fix in self.examples.items() if k in self.launches_of}
         self.on_change(False)
+
+    @contextmanager
+    def replacing(self) -> Iterator[None]:
+        """Publish nothing inside, so that launches which come back do not flicker."""
+        on_change, self.on_change = self.on_change, lambda urgent: None
+        try:
+            yield
+        finally:
+            self.on_change = on_change
+        on_change(False)
 
     def fail(self, failure: Failure, stops_file: Reason | None = None) -> None:
         """Add a failure. `stops_file` makes the check incomplete, and explains its kernels."""

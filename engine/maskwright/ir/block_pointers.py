@@ -16,6 +16,7 @@ class BlockPointer:
     strides: tuple[Node, ...]
     offsets: tuple[Node, ...]  # a descriptor has none
     block: tuple[int, ...]
+    pads_zero: bool = False  # a descriptor that is known not to pad with NaN
 
 
 Operand = Node | BlockPointer
@@ -91,4 +92,4 @@ def _refill(window: BlockPointer, nodes: Iterator[Node]) -> BlockPointer:
     shape, strides, offsets = (
         tuple(next(nodes) for _ in part) for part in (window.shape, window.strides, window.offsets)
     )
-    return BlockPointer(base, shape, strides, offsets, window.block)
+    return replace(window, base=base, shape=shape, strides=strides, offsets=offsets)

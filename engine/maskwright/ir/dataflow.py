@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-from maskwright.ir.nodes import Access, Node, reachable
-from maskwright.ir.ops import READS, Op
+from maskwright.ir.nodes import Access, Kernel, Node, reachable
+from maskwright.ir.ops import MOVES, READS, Op
 
 _FOLLOW_POINTER = (
     Op.ADDPTR,
@@ -66,3 +66,25 @@ def controls(access: Access) -> list[Node]:
 
 def depends_on_data(*nodes: Node) -> bool:
     return any(node.op in READS for node in reachable(nodes))
+
+
+def may_exceed_type(node: Node) -> bool:
+    """Whether this is a float cast to a narrow integer, which a GPU leaves in a wider register."""
+    while node.op in MOVES:
+        node = node.args[0]
+    return node.op in (Op.FPTOSI, Op.FPTOUI) and node.type.bits < 32
+
+
+def all_nodes(kernel: Kernel) -> set[Node]:
+    """Every value that matters to the kernel."""
+    roots = [*(access.node for access in kernel.accesses), *kernel.assumptions]
+    return reachable(roots + [node for loop in kernel.loops for node in loop.controls])
+
+
+@lru_cache(maxsize=256)
+def becoming_integers(kernel: Kernel) -> frozenset[Node]:
+    """The conversions of floats to integers, and all that they are computed from."""
+    converting = (Op.FPTOSI, Op.FPTOUI, Op.EXTERN)
+    found = reachable(n for n in all_nodes(kernel) if n.op in converting and n.type.is_int)
+    combiners = [node.attr for node in found if node.op in (Op.REDUCE, Op.SCAN)]
+    return frozenset(found.union(*(reachable(combiner.results) for combiner in combiners)))

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from maskwright.ir import block_pointers
@@ -80,6 +81,7 @@ _RULES.update(
         "tt.make_range": _plain(Op.MAKE_RANGE, lambda op: int(op.attribute("start"))),
         "tt.gather": _plain(Op.GATHER, lambda op: int(op.attribute("axis"))),
         "tt.extern_elementwise": _plain(Op.EXTERN, lambda op: op.attribute("symbol")),
+        "tt.dot": _plain(Op.DOT, lambda op: "tf32" if re.search(r"= tf32\b", op.text) else ""),
         "tt.print": lambda build, op, *args: [],
     }
 )
@@ -103,6 +105,13 @@ def _from_bits(text: str, type_: Type) -> float:
     digits = text[2:].zfill(type_.bits // 4) + ("0000" if type_.element == "bf16" else "")
     code = {4: ">e", 8: ">f", 16: ">d"}.get(len(digits))
     return float(struct.unpack(code, bytes.fromhex(digits))[0]) if code else float("nan")
+
+
+@_rule("tt.fp_to_fp")
+def _convert_float(build: Builder, op: Operation, value: Node) -> list[Node]:
+    if "rtz" in op.text.partition(" : ")[0]:
+        return [build.emit(Op.OTHER, (value,), op.result_type, "rounding towards zero")]
+    return [build.emit(Op.FP_TO_FP, (value,), op.result_type)]
 
 
 @_rule("ub.poison", "llvm.mlir.undef")
@@ -254,7 +263,8 @@ def _copy_block(build: Builder, op: Operation, window: Operand, *rest: Node) -> 
 @_rule("tt.make_tensor_ptr", "tt.make_tensor_descriptor")
 def _make_window(build: Builder, op: Operation, *operands: Node) -> list[BlockPointer]:
     block = parse_type(split_types(op.signature)[-1]).shape
-    return [block_pointers.block_pointer(build, operands, block)]
+    window = block_pointers.block_pointer(build, operands, block)
+    return [replace(window, pads_zero=op.attribute("padding") != "2")]
 
 
 @_rule("tt.advance")
@@ -276,7 +286,10 @@ def _descriptor_access(
     atomic = op.name.endswith("reduce")
     kind: AccessKind = "load" if op.results else "store"
     operation = op.keyword if atomic else ""
+    values = rest[rank:]
+    if op.results and not (window.pads_zero or pointer.type.of(pointer.type.element).is_int):
+        values = (build.opaque(pointer.type.of(pointer.type.element), Why.PADDING()),)
     done = build.access(
-        "atomic" if atomic else kind, pointer, mask, rest[rank:], operation, "descriptor"
+        "atomic" if atomic else kind, pointer, mask, values, operation, "descriptor"
     )
     return [done] if op.results else []

@@ -64,8 +64,8 @@ class Replayer:
         with self.session.listening(Collector(self.check, attempt, True, configs, patience_s)):
             try:
                 self._require_defined(call)
-                with time_limit(limit_s, processor):
-                    invoke(call, self.namespace(call.path), attempt.arguments)
+                with time_limit(limit_s, processor), _restored(self.namespace(call.path)) as names:
+                    invoke(call, names, attempt.arguments)
             except (Exception, SystemExit, Interrupted) as error:
                 attempt.error = error
         return attempt
@@ -115,6 +115,19 @@ class Replayer:
             raise StaleCall(f"the file of `{name}` is no longer in the project")
         if definition(outline.tree, name) is None:
             raise StaleCall(f"`{name}` is no longer defined")
+
+
+@contextmanager
+def _restored(namespace: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Afterwards a module's caches are empty again, so that one call cannot steer the next."""
+    before = dict(namespace)
+    empty = [each for each in before.values() if isinstance(each, dict | list | set) and not each]
+    try:
+        yield namespace
+    finally:
+        namespace.update(before)
+        for each in empty:
+            each.clear()
 
 
 def brief(error: BaseException) -> str:

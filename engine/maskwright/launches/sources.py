@@ -1,5 +1,7 @@
 """The order of preference among sources. Each is asked only about kernels that are unchecked."""
 
+from contextlib import nullcontext
+
 from maskwright.launches.examples import examples_in, run_example
 from maskwright.launches.inference import infer
 from maskwright.launches.recorded import replay_recording
@@ -7,12 +9,15 @@ from maskwright.launches.replay import Replayer
 from maskwright.launches.script import has_main_block, run_file
 from maskwright.launches.testing import Tests
 from maskwright.model.reasons import Why
+from maskwright.model.report import LaunchSource
+from maskwright.model.results import AnalysedLaunch
 
 
 class Sources:
     def __init__(self, replayer: Replayer) -> None:
         self._replayer, self._check = replayer, replayer.check
         self._tests: Tests | None = None
+        self._may_infer = self._guesses_stand = False
 
     def run_quick(self) -> None:
         """The sources that answer at once."""
@@ -22,6 +27,7 @@ class Sources:
         # A file that stopped before it defined a kernel has nothing to call.
         if check.incomplete and not any(kernel.name in namespace for kernel in check.unchecked()):
             return
+        self._may_infer = True
         if check.job.settings.test_budget_s:
             self._tests = Tests(self._replayer)
             self._tests.replay_kept(own_only=True)
@@ -29,29 +35,28 @@ class Sources:
         if self._tests:
             self._tests.replay_kept(own_only=False)
         if check.job.prompt or not self._tests:
-            self._infer()
+            self._infer(hurry=check.job.prompt)
 
     def run_slow(self) -> None:
         """The sources that take long, once the first verdicts are out."""
         check = self._check
-        if not self._tests:
-            return
-        self._tests.finish()
-        if check.job.prompt:  # a later check would not guess what tests have now reached
-            launches = check.results.launches
-            tested = {each.launch.kernel for each in launches if each.source == "test"}
-            check.forget(
-                {c for c in launches if c.source == "inferred" and c.launch.kernel in tested}
-            )
-        else:
-            self._infer()
-        if outcome := self._tests.outcome:
+        before = self._launches("test")
+        if self._tests:
+            self._tests.finish()
+        # What was guessed in a hurry, or for other kernels, gives way to what a new check would.
+        if self._may_infer and (not self._guesses_stand or self._launches("test") != before):
+            with check.replacing() if self._launches("inferred") else nullcontext():
+                check.forget(self._launches("inferred"))
+                self._infer(hurry=False)
+        if self._tests and (outcome := self._tests.outcome):
             for kernel in check.unchecked():
                 check.explain(kernel, outcome, append=True)
 
-    def _infer(self) -> None:
-        if self._check.job.settings.infer:
-            infer(self._replayer)
+    def _launches(self, source: LaunchSource) -> set[AnalysedLaunch]:
+        return {each for each in self._check.results.launches if each.source == source}
+
+    def _infer(self, hurry: bool) -> None:
+        self._guesses_stand = not self._check.job.settings.infer or infer(self._replayer, hurry)
         for kernel in self._check.unchecked():
             self._check.explain(kernel, Why.INFERENCE_OFF())
 

@@ -17,24 +17,35 @@ from maskwright.model.reasons import Reason, Why
 Bytes = NDArray[np.uint8]
 
 
+class Variation(NamedTuple):
+    """Why contents may differ from one run to the next."""
+
+    reason: Reason
+    width: int = 0  # of the integers that `bounds` is about, in bytes
+    bounds: tuple[int, int] | None = None  # of every element, in every run
+
+
 @dataclass(frozen=True)
 class Contents:
     """The bytes of a whole allocation."""
 
     data: Bytes
     known: NDArray[np.bool_] | None = None  # per byte; None when every byte is known
+    varies: Variation | None = None  # `data` is then that of one possible run
 
     @cached_property
     def digest(self) -> bytes:
         digest = hashlib.sha256(self.data.data)
         if self.known is not None:
             digest.update(self.known.data)
+        digest.update(repr(self.varies).encode())
         return digest.digest()
 
     @cached_property
     def detached(self) -> Contents:
         """A copy that later writes to the tensor leave alone."""
-        return Contents(self.data.copy(), None if self.known is None else self.known.copy())
+        known = None if self.known is None else self.known.copy()
+        return Contents(self.data.copy(), known, self.varies)
 
 
 @dataclass(frozen=True)
@@ -154,6 +165,7 @@ class Launch:
     stack: tuple[Place, ...] = ()
     # Tensors whose address the host took with `data_ptr()`, which a kernel may find in a table.
     exposed: tuple[View, ...] = ()
+    doubt: Reason | None = None  # why it may not be the launch that a GPU would get
     lowering_s: float = 0.0  # zero when the IR came from a cache
     compiler: Compiler | None = None
 

@@ -39,6 +39,9 @@ class Why(Enum):
     FROM_NATIVE_KERNEL = "come from a {} kernel, which is not run"
     FROM_VENDOR_LIBRARY = "come from the GPU vendor's library, which is not run"
     NOT_EXECUTED = "are written by `{}`, and could not be computed"
+    BY_ORDER = "depend on the order in which the programs of `{}` run"
+    BY_WINNER = "depend on which autotune config of `{}` wins"
+    BY_TUNING = "depend on how often the autotuner runs `{}`"
 
     # Why a site is unknown, or its counts are estimates.
     ANALYSIS_FAILED = "Maskwright failed on this kernel: {}"
@@ -49,10 +52,15 @@ class Why(Enum):
     SHARED_MEMORY = "shared memory is not followed"
     WARP_PARTITION = "it comes from a warp partition"
     UNKNOWN_DESCRIPTOR = "the descriptor's origin is unknown"
+    PADDING = "it depends on a descriptor's padding, which may be NaN"
     POLL = "it depends on whether a poll timed out"
     UNDEFINED = "the value is undefined"
     DIVISION_BY_ZERO = "it divides by zero"
     WIDE_SHIFT = "it shifts by more than the type's width"
+    BAD_CAST = "it converts a NaN, or a float that the integer type cannot hold"
+    UNDEFINED_FLOAT = "it depends on a float result that GPUs leave open"
+    ROUNDING = "it depends on how the GPU rounds a float that is close to a whole number"
+    UNPROVEN_ASSUMPTION = "the compiler may rely on a `tl.assume` that is not known to hold"
     BOOLEAN_OFFSET = "it adds a boolean to a pointer"
     MIXED_TYPES = "it mixes addresses and numbers"
     GATHER_OUTSIDE = "it gathers outside the tile"
@@ -69,12 +77,18 @@ class Why(Enum):
     FAILED_ASSERTION = "an assertion before it stops some programs"
     ENDLESS_LOOP = "its loop waits for another program, or never ends"
     LOOP_BOUNDS = "its loop's bounds are too large"
+    LOOP_WRAPS = "its loop's counter may wrap on the last step, and the loop would then go on"
     LOOP_STEP = "its loop has a step that is not positive"
     TOO_BIG = "its index tables are too large for the analysis budget"
     LOOP_BUDGET = "stepping through its loop would take longer than the analysis budget"
     WRITES_BUDGET = "following the launch's writes would take longer than the analysis budget"
     WRITES_TOO_BIG = "the tensors that the launch writes are too large to follow"
     RANDOM_FLOATS = "an address depends on float values, which are not kept with a call"
+    ASSUMED = "the launch may depend on a value in line {} of {} that is not known: the values {}"
+    SKIPPED_PASSES = "the launch may depend on the passes of a long loop that were skipped"
+    WINNER_USED = "the launch may depend on which autotune config of `{}` wins"
+    SPECIALISED = "this binary was compiled for `{}` {}, and is launched with one that is not"
+    ALIGNED, EQUAL_TO = "as a multiple of 16", "equal to {}"
     INFERRED_FAULT = "out of bounds in an inferred call, but {}; an example comment would settle it"
 
     # Why an inferred call may be to blame for a fault. Each completes INFERRED_FAULT.
@@ -115,7 +129,7 @@ class Why(Enum):
     BEST_CALL_UNCOMPILED = "the best inferred call, `{}`, does not compile: {}"
     NO_TEST = "no test leads to it"
     NO_PYTEST = "its tests need pytest, which is not installed"
-    PYTEST_USAGE = "pytest could not start, as when a conftest.py fails to import"
+    PYTEST_USAGE = "pytest could not start: {}"
     TESTS_IDLE = "the tests that lead to it never launch it"
     TESTS_CRASHED = "the tests crashed"
     TESTS_BUDGET = "the tests ran out of time (`test_budget_s`)"
@@ -131,6 +145,11 @@ class Why(Enum):
     CALL_FAILS = "the call of `{}` now fails with {}"
     LAUNCHER_CHANGED = "the code that launches `{}` has changed"
     QUOTED = "{}"  # an exception's own text
+
+    # Why a fix is unsafe.
+    MADE_UP_CALL = "it rests on a made-up call alone"
+    PADDING_STORED = "what its masked lanes hold reaches line {}"
+    NOT_RUN = "the fixed kernel could not be run to see where its masked lanes go"
 
     # What a check is doing.
     INFERRING = "inferring a call of {}"

@@ -38,6 +38,7 @@ class Fix:
 
     title: str
     edits: tuple[Edit, ...]
+    unsafe: Reason | None = None  # why it is applied only on request
 
 
 @dataclass(frozen=True)

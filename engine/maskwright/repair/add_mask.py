@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 
-from maskwright.model.report import Fix
+from maskwright.model.report import Fix, Span
 from maskwright.model.results import AnalysedLaunch
 from maskwright.repair import access_call, candidates
 from maskwright.repair.address import Address
 from maskwright.repair.choice import Choice, Chooser, Conditions
-from maskwright.repair.condition import conjunction
+from maskwright.repair.condition import Condition, conjunction
 from maskwright.repair.evidence import Evidence
-from maskwright.repair.mask_edit import needs_of_other, write_mask
+from maskwright.repair.mask_edit import lacks_other, needs_of_other, write_mask
+from maskwright.repair.masked_values import judged, writes_reached
 from maskwright.repair.probe import Probed, probe
-from maskwright.repair.proof import Recheck, lost_only_faults, prove
+from maskwright.repair.proof import Recheck, keeps_work, lost_only_faults, prove
 from maskwright.repair.scope import Scope
 from maskwright.repair.site import FaultySite
 from maskwright.repair.trial import Trial
@@ -28,6 +29,7 @@ class MaskSearch:
         self._site = site
         self._probed: dict[AnalysedLaunch, dict[int, Probed]] = {}
         self._prove = cache(lambda mask: prove(site, write_mask(site, mask).edits))
+        self._off_axis: set[Condition] = set()
         self._holds = cache(self._is_proven)
 
     def reuse(self) -> Fix | None:
@@ -80,8 +82,14 @@ class MaskSearch:
         trial = Trial(accesses.values(), [*given.conditions, *conditions], site.budget)
         x, y, z = (size - 1 for size in example.launch.grid)
         trial.focus({(0, 0, 0), (x, y, z), site.fault.program})
-        if set(given.conditions) <= set(trial.usable):
-            yield from Chooser(trial, evidence, given).choices()
+        for choice in (
+            Chooser(trial, evidence, given).choices()
+            if set(given.conditions) <= set(trial.usable)
+            else ()
+        ):
+            built = (each for each in choice.conditions if not evidence.is_authors(each))
+            self._off_axis.update(each for each in built if trial.is_off_axis(each))
+            yield choice
 
     def _offer(self, choice: Choice) -> Fix | None:
         site, conditions = self._site, choice.conditions
@@ -100,7 +108,35 @@ class MaskSearch:
                 "each reduction its own `where`"
             )
             return None
-        return write_mask(site, conditions)
+        if stray := self._off_axis.intersection(conditions):
+            site.remark = (
+                f"no fix is offered: `{ast.unparse(min(stray, key=repr).spelled())}` fits, but it "
+                f"bounds no axis of `{site.view.name}`, and would change results that are in bounds"
+            )
+            return None
+        fix = write_mask(site, conditions)
+        reached = writes_reached(site, self._prove(conditions).results)
+        together = self._with_writes(fix, conditions, reached) if reached else None
+        return together or judged(site, fix, reached, is_meant=not lacks_other(site))
+
+    def _with_writes(self, fix: Fix, mask: Conditions, writes: list[Span]) -> Fix | None:
+        """The fix, with the same mask on the writes that its masked lanes would reach."""
+        site, edits = self._site, list(fix.edits)
+        for span in writes:
+            visits = site.context.results.sites.get(span)
+            other = visits and FaultySite.find(site.context, site.budget, span, visits.visits)
+            if not other or other.function is not site.function:
+                return None
+            if "mask" not in access_call.parameters(other):
+                return None
+            edits += write_mask(other, mask).edits
+        results = prove(site, edits).results
+        if not results or writes_reached(site, results) != []:
+            return None
+        if not all(keeps_work(site, each, site.indices.get(each.before, ())) for each in results):
+            return None
+        lines = " and ".join(f"line {span.line}" for span in writes)
+        return Fix(f"{fix.title}, and the same mask on {lines}", tuple(edits))
 
     def _is_proven(self, mask: Conditions) -> bool:
         results = self._prove(mask).results

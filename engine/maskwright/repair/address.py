@@ -120,6 +120,30 @@ class Address:
         )
         return not edges.isdisjoint(reach.ends) and not is_both_halves
 
+    def may_end_axis(self, limit: Limit | None, view: View) -> bool:
+        """False for a known bound that neither the tensor's shape nor another mask bears out."""
+        reach = limit and self._reach(limit)
+        if not limit or not reach or self.is_stated(limit):
+            return True
+        ends = {stride * size for stride, size in zip(view.strides, view.shape, strict=True)}
+        return not reach.ends.isdisjoint(ends | self._neighbours)
+
+    def own_bounds(self) -> list[tuple[int, int]]:
+        """The stride and the size of each index that the access's own mask bounds."""
+        mask = self.probed.access.mask
+        limits = filter(None, self.limits(mask) if mask else ())
+        found = ((self._reach(limit), self.algebra.number(limit.bound)) for limit in limits)
+        return [(reach.stride, size) for reach, size in found if reach and size]
+
+    def has_misplaced_test(self) -> bool:
+        """Whether its mask bounds an index of the address, but along another axis of the tile."""
+        mask = self.probed.access.mask
+        return any(
+            not self.is_about(limit) and any(map(self.is_about, self._limits_in(node)))
+            for node, axes in (parts(mask, self.axes, stop=_LEAVES) if mask else ())
+            if (limit := self._limit(node, axes)) and sum(at is not None for at in axes) == 1
+        )
+
     def is_pitch(self, limit: Limit) -> bool:
         """Whether the address itself multiplies an outer index by a limit's bound."""
         step = step_of(self.whole, limit.subject)

@@ -7,6 +7,7 @@ import z3
 
 from maskwright.analysis.symbolic.bitvectors import BitVectors, Term, fresh
 from maskwright.analysis.symbolic.walker import Lane
+from maskwright.ir.dataflow import all_nodes
 from maskwright.ir.nodes import Access, Kernel, Node, reachable
 from maskwright.ir.ops import Op
 from maskwright.repair.probe import Probed
@@ -91,10 +92,8 @@ class AllSizes:
 
 def users_in(kernel: Kernel) -> dict[Node, list[Node]]:
     """For each value that matters to the kernel, those computed from it, in order."""
-    roots = [*(access.node for access in kernel.accesses), *kernel.assumptions]
-    roots += [node for loop in kernel.loops for node in loop.controls]
     users: dict[Node, list[Node]] = {}
-    for node in sorted(reachable(roots), key=lambda each: each.serial):
+    for node in sorted(all_nodes(kernel), key=lambda each: each.serial):
         for arg in dict.fromkeys(node.args):
             users.setdefault(arg, []).append(node)
     return users

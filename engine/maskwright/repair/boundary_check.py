@@ -4,6 +4,7 @@ import ast
 
 from maskwright.model.report import Fix
 from maskwright.repair import access_call, padding
+from maskwright.repair.masked_values import judged, writes_reached
 from maskwright.repair.proof import prove
 from maskwright.repair.scope import Scope, called_name
 from maskwright.repair.site import FaultySite, access_of
@@ -33,7 +34,7 @@ def boundary_check(site: FaultySite) -> Fix | None:
     ):
         values["padding_option"] = '"zero"'
     edits = tuple(access_call.with_arguments(site, values))
-    if not prove(site, edits).results:
+    if not (results := prove(site, edits).results):
         return None
     if "padding_option" in values and padding.paddings(site) & {"lowest", "highest"}:
         site.remark = (
@@ -41,4 +42,5 @@ def boundary_check(site: FaultySite) -> Fix | None:
             "that the value feeds; add it, and a `where` before the reduction"
         )
         return None
-    return Fix(f"Add `boundary_check={axes}`", edits)
+    fix = Fix(f"Add `{', '.join(map('='.join, values.items()))}`", edits)
+    return judged(site, fix, writes_reached(site, results), is_meant="padding_option" not in values)

@@ -48,6 +48,8 @@ def built(address: Address, words: Vocabulary, view: View) -> Iterator[Condition
         is_scatter = address.probed.access.kind == "store" and Op.LOAD in address.algebra.ops(value)
         if not (is_scatter and () in value):
             yield Condition(subject, shift=shift)
+        if address.algebra.ops(address.algebra.varying(value)) - {Op.PARAM} == {Op.LOAD}:
+            continue  # an index that is too large is bad data, and a mask would hide it
         own = {subject.text, shift, *words.ranges_behind(parse(subject.text))}
         for factors in bounds:
             condition = Condition(subject, False, shift, factors, counts_down)

@@ -11,12 +11,16 @@ from maskwright.analysis.concrete.tables import index_along
 from maskwright.analysis.symbolic.polynomials import Polynomials
 from maskwright.analysis.symbolic.walker import parts
 from maskwright.display.phrases import grid_rank, listed, plural
+from maskwright.ir.dataflow import depends_on_data, origins
+from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Node, reachable
 from maskwright.ir.ops import READS, Op
 from maskwright.model.facts import AccessFacts
-from maskwright.model.launch import Launch, Scalar
+from maskwright.model.launch import Launch, Scalar, View
 from maskwright.model.layout import contiguous_strides
+from maskwright.repair.address import Address
 from maskwright.repair.lanes import lanes_of
+from maskwright.repair.probe import Probed
 from maskwright.repair.proof import facts_for, is_clean
 from maskwright.repair.site import FaultySite, access_of
 
@@ -97,16 +101,67 @@ def wrong_size(site: FaultySite) -> str:
         *filter(None, (access.mask, access.guard)),
         *(n for loop in access.loops for n in loop.bounds),
     ]
-    given = _scalars(launch, *limits)
+    given = {} if depends_on_data(access.pointer) else _scalars(launch, *limits)
     sizes = sorted({*view.shape, view.numel}, reverse=True)
     guesses = ((at, n) for at, each in given.items() for n in sizes if n < each.value not in sizes)
     for at, size in islice(guesses, _GUESSES):
         if _fits_exactly(site, _with(launch, {at: size})):
+            name, value = given[at].name, given[at].value
+            owner = next((v for v in launch.views if value in (*v.shape, v.numel)), None)
+            if owner:
+                return (
+                    f"`{name}` is {value:,}, as in `{owner.name}`, but `{view.name}` has only "
+                    f"{size:,} there"
+                )
             return (
-                f"`{given[at].name}` is {given[at].value:,}, but `{view.name}` has only {size:,} "
+                f"`{name}` is {value:,}, but `{view.name}` has only {size:,} "
                 "there: pass the tensor's own size"
             )
     return ""
+
+
+def misplaced_mask(site: FaultySite) -> str:
+    """The cause, if the mask's tests lie along the wrong axes. A further test would keep that."""
+    address, axes = _address(site), {(stride, size) for stride, size in site.view.axes}
+    crossed = any(
+        {(a, m), (b, n)}.isdisjoint(axes) and {(a, n), (b, m)} <= axes
+        for (a, m), (b, n) in combinations(address.own_bounds(), 2)
+    )
+    if crossed or address.has_misplaced_test():
+        return "the mask bounds an index along another axis than the one that the address gives it"
+    return ""
+
+
+def wrong_step(site: FaultySite) -> str:
+    """The cause, if the mask bounds an axis that the address walks with another stride."""
+    view = site.view
+    for step, size in _address(site).own_bounds():
+        strides = [stride for stride, length in view.axes if length == size]
+        is_foreign = step not in view.strides and step * (size - 1) >= view.span
+        if len(strides) == 1 and is_foreign:
+            return (
+                f"the offsets step by {step:,} along the axis of `{view.name}` that has {size:,} "
+                f"elements, and its stride is {strides[0]:,}"
+            )
+    return ""
+
+
+def loaded_index(site: FaultySite) -> str:
+    """The cause, if nothing but loaded numbers moves the tile to where it is wholly outside."""
+    launch, address = site.example.checked.launch, _address(site)
+    moving = address.algebra.ops(address.algebra.varying(address.whole)) - {Op.PARAM}
+    loads = [node.attr for node in reachable([address.probed.access.pointer]) if node.op is Op.LOAD]
+    if len(loads) != 1 or not (site.fault.whole_tile or moving == {Op.LOAD}):
+        return ""
+    source = [launch.arguments[at] for at in origins(loads[0].pointer) or ()]
+    if len(source) != 1 or not isinstance(source[0], View):
+        return ""
+    return f"the offset comes from an index in `{source[0].name}`: check what that tensor holds"
+
+
+def _address(site: FaultySite) -> Address:
+    launch = site.example.checked.launch
+    return Address(Probed(launch, kernel_of(launch.ir), access_of(site.example), {}))
 
 
 def wrong_shape(site: FaultySite) -> str:

@@ -113,6 +113,7 @@ class Chooser:
         for each in self._pool:
             if (
                 each is not meant
+                and not (each.tests_sign and meant.tests_sign)
                 and self._is_authors(each) == self._is_authors(meant)
                 and active(each) == active(meant) == active(each, meant)
                 and self._weight(each) >= self._support(meant)

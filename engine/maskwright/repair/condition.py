@@ -45,6 +45,10 @@ class Condition:
     def probes(self) -> list[str]:
         return [text for text in (self.subject.text, self.shift, *self.factors) if text]
 
+    @property
+    def tests_sign(self) -> bool:
+        return not (self.is_stated or self.factors)
+
     def spelled(self) -> ast.expr:
         index = self.subject.spelled()
         if self.is_stated:

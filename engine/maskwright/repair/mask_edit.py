@@ -18,20 +18,22 @@ def write_mask(site: FaultySite, conditions: Sequence[Condition]) -> Fix:
     is_new = access_call.is_absent(old)
     values = {"mask": text} if is_new else {}
     needs = needs_of_other(site)
-    if needs or (is_new and _lacks_other(site)):
+    if needs or (is_new and lacks_other(site)):
         values["other"] = padding.spell(site, min(needs, default="zero"))
     edits = access_call.with_arguments(site, values)
+    added = ", ".join(map("=".join, values.items()))
     if is_new or not old:
-        return Fix(f"Add `mask={text}`", tuple(edits))
-    return Fix(f"Extend the mask with `{text}`", _merged([*_extension(site, old, tests), *edits]))
+        return Fix(f"Add `{added}`", tuple(edits))
+    title = f"Extend the mask with `{text}`" + (f" and add `{added}`" if added else "")
+    return Fix(title, _merged([*_extension(site, old, tests), *edits]))
 
 
 def needs_of_other(site: FaultySite) -> set[padding.Padding]:
     """What `other=` must be for each use of the load; empty if there is none to choose."""
-    return padding.paddings(site) if _lacks_other(site) else set()
+    return padding.paddings(site) if site.faults and lacks_other(site) else set()
 
 
-def _lacks_other(site: FaultySite) -> bool:
+def lacks_other(site: FaultySite) -> bool:
     return "other" in access_call.parameters(site) and access_call.is_absent(
         access_call.argument(site, "other")
     )

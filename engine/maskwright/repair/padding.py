@@ -3,23 +3,15 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from maskwright.ir.combiners import IDENTITIES, MAXIMA, MINIMA, Identity, identity_of
 from maskwright.ir.flatten import kernel_of
-from maskwright.ir.nodes import Combiner, Node
+from maskwright.ir.nodes import Node
 from maskwright.ir.ops import DIVISIONS, Op
 from maskwright.repair.all_sizes import users_in
 from maskwright.repair.site import FaultySite, access_of
 
-Padding = Literal["zero", "one", "lowest", "highest", "all bits", "divisor", "absent", "finite"]
+Padding = Identity | Literal["divisor", "absent", "finite"]
 
-_MAXIMA = {Op.MAXNUMF, Op.MAXIMUMF, Op.MAXSI, Op.MAXUI}
-_MINIMA = {Op.MINNUMF, Op.MINIMUMF, Op.MINSI, Op.MINUI}
-_IDENTITIES: dict[Op, Padding] = {
-    **dict.fromkeys((Op.ADDF, Op.ADDI, Op.ORI, Op.XORI), "zero"),
-    **dict.fromkeys((Op.MULF, Op.MULI), "one"),
-    **dict.fromkeys(_MAXIMA, "lowest"),
-    **dict.fromkeys(_MINIMA, "highest"),
-    Op.ANDI: "all bits",
-}
 _OPPOSITES: dict[Padding, Padding] = {"lowest": "highest", "highest": "lowest"}
 _UNCHANGED = {
     Op.BROADCAST,
@@ -84,7 +76,7 @@ class _Uses:
     def _through(self, user: Node, node: Node) -> Iterator[Padding]:
         op = user.op
         if op is Op.REDUCE or (op is Op.SCAN and user.attr.reverse):
-            if node is user.args[0] and (identity := _identity(user.attr)):
+            if node is user.args[0] and (identity := identity_of(user.attr)):
                 yield identity
         elif op in _DIVISIONS and node is user.args[1]:
             yield "divisor"
@@ -102,7 +94,7 @@ class _Uses:
                 yield "one"
         elif op in (Op.ABSF, Op.ABSI):
             yield from ("zero" if need == "lowest" else need for need in self.needs(user))
-        elif op in _IDENTITIES or op in (Op.SUBF, Op.SUBI, Op.DIVF, Op.NEGF):
+        elif op in IDENTITIES or op in (Op.SUBF, Op.SUBI, Op.DIVF, Op.NEGF):
             yield from self._through_arithmetic(user, node)
 
     def _through_arithmetic(self, user: Node, node: Node) -> Iterator[Padding]:
@@ -117,23 +109,13 @@ class _Uses:
             return
         negates = op is Op.NEGF or (op in (Op.SUBF, Op.SUBI) and node is user.args[1])
         negates |= is_product and others[0].op is Op.CONST and others[0].attr < 0
-        accumulated = any(each.op is Op.CARRIED for each in others) and _IDENTITIES.get(op)
+        accumulated = any(each.op is Op.CARRIED for each in others) and IDENTITIES.get(op)
         for need in needs:
             if need in _OPPOSITES:
-                if not node.type.is_int or op in _MAXIMA | _MINIMA:  # an extreme integer wraps
+                if not node.type.is_int or op in MAXIMA | MINIMA:  # an extreme integer wraps
                     yield _OPPOSITES[need] if negates else need
             elif need == "finite" or (is_product and need == "zero") or need == accumulated:
                 yield need
-
-
-def _identity(combiner: Combiner) -> Padding | None:
-    if len(combiner.results) == 1:
-        return _IDENTITIES.get(combiner.results[0].op)
-    # An arg-max or arg-min, which compares the values and selects.
-    steps = (step for step in combiner.body if isinstance(step, Node))
-    on_values = (step for step in steps if combiner.parameters[0] in step.args)
-    tests = {step.attr[1:] for step in on_values if step.op in (Op.CMPF, Op.CMPI)}
-    return "lowest" if "gt" in tests else "highest" if "lt" in tests else None
 
 
 def _bare(node: Node) -> Node:

@@ -1,16 +1,19 @@
 """Checks a patched kernel again, on every launch that the patch can affect."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from maskwright.analysis.concrete.masks import FALSE
 from maskwright.analysis.recall import facts_of
+from maskwright.ir.flatten import kernel_of
 from maskwright.ir.locations import positions
 from maskwright.model.budget import Budget
 from maskwright.model.facts import AccessFacts, LaunchFacts
 from maskwright.model.launch import CompileFailure, Launch
 from maskwright.model.report import Edit
 from maskwright.model.results import AnalysedLaunch
+from maskwright.repair.lanes import lanes_of, loses_work
 from maskwright.repair.site import FaultySite, RepairContext
 from maskwright.workspace.edits import patched
 from maskwright.workspace.text import SourceText
@@ -31,7 +34,10 @@ class Recheck(NamedTuple):
             return True
         if len(self.facts.broken) > len(self.before.facts.broken):
             return True
-        return any(is_clean(old) and not is_clean(new) for old, new in self.accesses())
+        return any(
+            (is_clean(old) and not is_clean(new)) or (new.fault and not old.fault)
+            for old, new in self.accesses()
+        )
 
 
 class Patch:
@@ -116,3 +122,18 @@ def lost_only_faults(old: AccessFacts, new: AccessFacts) -> bool:
     """Whether a narrower mask took away just the lanes that were out of bounds."""
     faults = old.fault.lanes if old.fault else 0
     return old.exact and new.exact and old.active_lanes - new.active_lanes == faults
+
+
+def keeps_work(site: FaultySite, result: Recheck, but: Container[int] = ()) -> bool:
+    """Whether no access loses an element, apart from those with the indices in `but`."""
+    for index, pair in enumerate(result.accesses()):
+        if index in but or lost_only_faults(*pair):
+            continue
+        before, after = (
+            lanes_of(launch, kernel_of(launch.ir).accesses[index], site.budget)
+            for launch in (result.before.launch, result.launch)
+        )
+        kept = {(lanes.when, lanes.view): lanes.active for lanes in after}
+        if loses_work([(lanes, kept.get((lanes.when, lanes.view), FALSE)) for lanes in before]):
+            return False
+    return True

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from maskwright.analysis.concrete.tables import TooBig
 from maskwright.ir.locations import positions
 from maskwright.model.budget import Budget, OutOfTime
 from maskwright.model.cache import digest
+from maskwright.model.reasons import Why
 from maskwright.model.report import Fix, Remedy, Span
 from maskwright.model.results import AnalysedLaunch, SiteAccess
 from maskwright.repair import causes
@@ -49,13 +51,21 @@ def remedy_at(
             _log.exception("the search for a fix failed")
             return Remedy()
         context.cache.store(key, remedy)
-    return remedy
+    real = (v for v in visits if v.checked is not extra and v.checked.source != "inferred")
+    if any(visit.access.fault for visit in real):
+        return remedy
+    return remedy._replace(fixes=tuple(map(_made_up, remedy.fixes)))
+
+
+def _made_up(fix: Fix) -> Fix:
+    return replace(fix, unsafe=fix.unsafe or Why.MADE_UP_CALL())
 
 
 def widening(context: RepairContext, checked: AnalysedLaunch, label: str) -> Fix | None:
     """The edit that makes the 32-bit operation with this label 64-bit, and harms no launch."""
     with suppress(OutOfTime):
-        return widen_operation(context, Budget(BUDGET_S), checked, label)
+        fix = widen_operation(context, Budget(BUDGET_S), checked, label)
+        return _made_up(fix) if fix and checked.source == "inferred" else fix
     return None
 
 
@@ -105,11 +115,14 @@ def _strategies(site: FaultySite) -> list[Strategy]:
     partly_dense = partial(causes.assumed_contiguous, site, wholly=False)
     return [
         dense,
+        partial(causes.misplaced_mask, site),
         partial(strict_bound, site),
         masks.reuse,
         stride,
+        partial(causes.wrong_step, site),
         grid,
         masks.build,
         size,
         partly_dense,
+        partial(causes.loaded_index, site),
     ]

@@ -3,12 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from maskwright.analysis.concrete.masks import FALSE
-from maskwright.ir.flatten import kernel_of
 from maskwright.model.report import Edit, Fix, Span
 from maskwright.repair import access_call
-from maskwright.repair.lanes import lanes_of, loses_work
-from maskwright.repair.proof import Recheck, lost_only_faults, prove
+from maskwright.repair.proof import keeps_work, prove
 from maskwright.repair.scope import Scope
 from maskwright.repair.site import FaultySite
 
@@ -22,7 +19,7 @@ def strict_bound(site: FaultySite) -> Fix | None:
     for chosen in [*([each] for each in tests), *[uppers] * (len(uppers) > 1)]:
         edits = tuple(edit for _, edit in chosen)
         results = prove(site, edits).results
-        if results and all(_keeps_work(site, result) for result in results):
+        if results and all(keeps_work(site, result) for result in results):
             where = " and ".join(f"`{ast.unparse(test)}`" for test, _ in chosen)
             return Fix(f"Use `{edits[0].text}` in {where}", edits)
     return None
@@ -48,18 +45,3 @@ def _operator(site: FaultySite, test: ast.Compare, symbol: str) -> Span | None:
         if at >= 0:
             return Span(left.path, line, start + at + 1, line, start + at + 1 + len(symbol))
     return None
-
-
-def _keeps_work(site: FaultySite, result: Recheck) -> bool:
-    """Whether no access loses an element, of all that may share the mask."""
-    for index, pair in enumerate(result.accesses()):
-        if lost_only_faults(*pair):
-            continue
-        before, after = (
-            lanes_of(launch, kernel_of(launch.ir).accesses[index], site.budget)
-            for launch in (result.before.launch, result.launch)
-        )
-        kept = {(lanes.when, lanes.view): lanes.active for lanes in after}
-        if loses_work([(lanes, kept.get((lanes.when, lanes.view), FALSE)) for lanes in before]):
-            return False
-    return True

@@ -93,6 +93,19 @@ class Trial:
         """Whether it is harmless for a firmer reason than that it guards the tensor elsewhere."""
         return not loses_work(self._narrowed([condition])) or self._explain(condition, firmly=True)
 
+    def is_off_axis(self, condition: Condition) -> bool:
+        """Whether it keeps elements from a load that may use them, and ends at no axis's end."""
+        for probed, runs in self._runs.items():
+            node, address = self._nodes[probed][condition], self._address(probed)
+            for lanes in runs if probed.access.kind == "load" else ():
+                view = probed.launch.views[lanes.view]
+                if all(address.may_end_axis(limit, view) for limit in address.limits(node)):
+                    continue
+                drops = lanes.count(lanes.inside & _kept(lanes, node)) < lanes.count(lanes.inside)
+                if drops and not self._all_sizes(probed).is_needless_without(node):
+                    return True
+        return False
+
     def _test_foreign(self, condition: Condition) -> bool:
         return not all(
             self._address(probed).is_about(limit)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -53,7 +54,9 @@ def _startup_failure() -> str:
 
 
 if __name__ == "__main__":
+    scratch = sys.argv.pop(1)
     try:
         main()
     finally:
+        shutil.rmtree(scratch, ignore_errors=True)  # in case the client was killed
         os._exit(0)  # torch takes half a second to shut down

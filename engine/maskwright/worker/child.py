@@ -16,7 +16,7 @@ from maskwright.model.reasons import Reason
 from maskwright.model.report import Report
 from maskwright.runtime.channel import Channel, Kind, Message
 from maskwright.runtime.fork import die_with
-from maskwright.worker import preload, wire
+from maskwright.worker import landlock, preload, wire
 from maskwright.worker.limits import DUMP_SIGNAL
 from maskwright.worker.wire import Stop
 
@@ -50,6 +50,7 @@ class Child:
             self._known_modules = set(sys.modules)
             self._cache.on_put = lambda key, value: self._send(wire.cache_message(key, value))
             os.chdir(job.root)
+            landlock.protect(job.root)
             report = self._engine.check_file(job, self._cache, self._interim)
             self._publish(replace(report, stage="done"))
         except BaseException:

@@ -7,6 +7,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 
 from maskwright.model.job import Job
@@ -17,6 +18,7 @@ from maskwright.worker.stopped import stopped_report
 from maskwright.worker.wire import Stop
 
 _EXIT_S = 1.0  # for the warm process to end its children
+_WATCH_S = 1.0
 
 
 class Worker:
@@ -47,7 +49,7 @@ class Worker:
         connection.send(Message(Kind.JOB, ticket, wire.encode(job)))
         try:
             while True:
-                message = await inbox.get()
+                message = await connection.next_in(inbox)
                 if message.kind == Kind.STOPPED:
                     return stopped_report(report, wire.decode(message.body, Stop), job)
                 report = wire.decode(message.body, Report)
@@ -74,15 +76,20 @@ class _Connection:
         self.inboxes: dict[int, asyncio.Queue[Message]] = {}
         self.ready = False
         self.closed = False
+        # A check may write nowhere else, and one that is killed cannot tidy up.
+        self._scratch = tempfile.TemporaryDirectory(
+            prefix="maskwright-", ignore_cleanup_errors=True
+        )
         ours, theirs = socket.socketpair()
         output = 2 if show_output else subprocess.DEVNULL
         # `-P` and the folder keep a project's own numpy.py from standing in for the real one.
-        command = [sys.executable, "-P", "-m", "maskwright.worker", str(theirs.fileno())]
+        command = [sys.executable, "-P", "-m", "maskwright.worker", self._scratch.name]
+        command.append(str(theirs.fileno()))
         with theirs:
             self._process = subprocess.Popen(
                 [*command, "batch"] if batch else command,
                 cwd=os.sep,
-                env=_environment(),
+                env=_environment() | {"TMPDIR": self._scratch.name},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -103,6 +110,20 @@ class _Connection:
         else:
             self._unsent.append(message)
 
+    async def next_in(self, inbox: asyncio.Queue[Message]) -> Message:
+        """The next message. A process that a signal has stopped would never send one."""
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_WATCH_S):
+                    return await inbox.get()
+            if not self.closed and self._is_stopped():
+                self.close(Stop("internal", "the worker process was stopped by a signal"))
+
+    def _is_stopped(self) -> bool:
+        with contextlib.suppress(ChildProcessError):
+            return bool(os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WNOHANG))
+        return False
+
     def close(self, stop: Stop | None = None) -> None:
         if self.closed:
             return
@@ -114,6 +135,7 @@ class _Connection:
             self._process.wait(_EXIT_S if was_ready else 0)
         self._process.kill()
         status = self._process.wait()
+        self._scratch.cleanup()
         if stop is None and was_ready:
             stop = Stop("internal", f"the worker process ended with status {status}")
         elif stop is None:

@@ -9,9 +9,10 @@ from maskwright.workspace.text import SourceText
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
-def automatic_fixes(findings: Iterable[Finding]) -> list[Fix]:
+def automatic_fixes(findings: Iterable[Finding], unsafe: bool = False) -> list[Fix]:
     """The preferred fix of each error and warning. A hint's is the author's to choose."""
-    return [f.fixes[0] for f in findings if f.fixes and f.severity in ("error", "warning")]
+    preferred = (f.fixes[0] for f in findings if f.fixes and f.severity in ("error", "warning"))
+    return [fix for fix in preferred if unsafe or not fix.unsafe]
 
 
 def compatible(fixes: Iterable[Fix]) -> list[Fix]:

@@ -5,6 +5,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from types import FrameType
 
 INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
@@ -36,3 +37,8 @@ def frames(frame: FrameType | None, outermost: FrameType | None = None) -> Itera
     while frame is not None:
         yield frame
         frame = None if frame is outermost else frame.f_back
+
+
+def cache_folder() -> Path:
+    """Where Maskwright keeps what it can work out again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "maskwright")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from lsprotocol import types
 
+from maskwright.display.phrases import fix_title
 from maskwright.model.report import Finding, Fix, Span
 from maskwright.workspace.edits import automatic_fixes, compatible, edits_of, with_line_ends_of
 from maskwright.workspace.text import SourceText
@@ -66,7 +67,7 @@ def _offers(editor: Editor, document: Document, lines: range) -> Iterator[_Offer
     for each in here:
         for rank, fix in enumerate(each.item.fixes):
             if _still_applies(editor, fix, each.result):
-                yield _Offer(QUICK_FIX, fix, each, preferred=rank == 0)
+                yield _Offer(QUICK_FIX, fix, each, preferred=rank == 0 and not fix.unsafe)
     fixes = compatible(
         fix
         for each in findings
@@ -75,7 +76,7 @@ def _offers(editor: Editor, document: Document, lines: range) -> Iterator[_Offer
         and _still_applies(editor, fix, each.result)
     )
     if fixes:
-        everything = Fix("Apply every proven fix in this file", tuple(edits_of(fixes)))
+        everything = Fix("Apply every safe fix in this file", tuple(edits_of(fixes)))
         yield _Offer(FIX_ALL, everything)
         if len(fixes) > 1 and any(each.item.fixes for each in here):
             yield _Offer(QUICK_FIX, everything)
@@ -105,7 +106,7 @@ def _still_applies(editor: Editor, fix: Fix, result: Result) -> bool:
 
 def _action(editor: Editor, document: Document, offer: _Offer) -> types.CodeAction:
     return types.CodeAction(
-        title=offer.fix.title,
+        title=fix_title(offer.fix),
         kind=offer.kind,
         diagnostics=[diagnostic(editor, document, offer.solves)] if offer.solves else None,
         is_preferred=offer.preferred,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from maskwright.display.merged import is_unchecked
-from maskwright.display.phrases import byte_size, estimated, percentage, plural
+from maskwright.display.phrases import byte_size, estimated, percentage, plural, verdict_phrase
 from maskwright.model.report import Site, SiteRow
 from maskwright_lsp import markdown
 
@@ -83,7 +83,7 @@ def _launch_table(site: Site) -> list[str]:
     common = [setting for setting in first if others and all(setting in each for each in others)]
     columns = {
         "launch": lambda row: _SETTING.sub(lambda m: "" if m[0] in common else m[0], row.launch),
-        "verdict": lambda row: row.verdict.replace("-", " "),
+        "verdict": lambda row: verdict_phrase(row.verdict),
         "active": lambda row: estimated(percentage(row.active_lanes, row.lanes), row.exact),
         "bytes": lambda row: estimated(byte_size(row.bytes), row.exact),
         **{name: fact for name, fact in _FACTS.items() if _varies(site, fact)},

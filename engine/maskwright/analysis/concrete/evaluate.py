@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from maskwright.analysis.concrete import semantics, tiles
+from maskwright.analysis.concrete import rounding, semantics, tiles
 from maskwright.analysis.concrete.addresses import Addresses
 from maskwright.analysis.concrete.float_bounds import with_bounds
 from maskwright.analysis.concrete.masks import TRUE
 from maskwright.analysis.concrete.semantics import KEEP_ADDRESSES, RULES, Machine
-from maskwright.analysis.concrete.tables import Sum, TooBig, spread, tabulate
+from maskwright.analysis.concrete.tables import Array, Sum, TooBig, spread, tabulate
 from maskwright.analysis.concrete.values import (
     TOO_BIG,
     Floats,
@@ -129,14 +129,22 @@ class Evaluator:
         is_total = reducer is np.add and node.op is Op.REDUCE
         if is_total and isinstance(value, Sum) and (value * size).has_headroom:
             return self._machine.wrapped(step, tiles.total_along(value, dim, size))
-        array = spread(value.array if isinstance(value, Floats) else value.dense(), {dim: size})
-        if node.op is Op.SCAN:
-            array = reducer.accumulate(array, -1 - dim)
-        else:
-            array = reducer.reduce(array, -1 - dim, keepdims=True)
-        if isinstance(value, Floats):
-            return semantics.from_floats(array, step.type)
-        return self._machine.wrapped(step, tabulate(array))
+
+        def combined(array: Array) -> Array:
+            array = spread(array, {dim: size})
+            if node.op is Op.SCAN:
+                return reducer.accumulate(array, -1 - dim)
+            return np.asarray(reducer.reduce(array, -1 - dim, keepdims=True))
+
+        if isinstance(value, Sum):
+            return self._machine.wrapped(step, tabulate(combined(value.dense())))
+        result = semantics.from_floats(combined(value.array), step.type)
+        if node not in self._machine.rounded:
+            return result
+        ends: Sequence[Array] = [combined(end) for end in rounding.ends_of(value)]
+        if reducer is np.add:
+            ends = rounding.of_sum(value, step.type.element, combined, size)
+        return semantics.with_ends(result, ends, step.type)
 
 
 def _keeps_address(node: Node, args: Sequence[Value]) -> bool:

@@ -77,5 +77,6 @@ class Evaluation:
     divisors: dict[Node, int] = field(default_factory=dict)
     wraps: list[Node] = field(default_factory=list)
     broken: dict[str, BrokenAssumption] = field(default_factory=dict)
+    unproven: set[Node] = field(default_factory=set)  # each `tl.assume` that may be false
     trips: dict[str, tuple[int, int]] = field(default_factory=dict)  # fewest and most, by loop
     out_of_time: bool = False

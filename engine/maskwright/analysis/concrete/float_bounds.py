@@ -14,9 +14,11 @@ from maskwright.analysis.concrete.values import (
     Value,
     between,
     extent,
+    float_extent,
     reason_for,
     unknown,
 )
+from maskwright.ir.dataflow import may_exceed_type
 from maskwright.ir.nodes import Node
 from maskwright.ir.ops import FLOAT_EXTREMES, Op
 
@@ -35,12 +37,16 @@ def with_bounds(node: Node, args: Sequence[Value]) -> Plain:
     spans = [span for arg in args[node.op is Op.SELECT :] if (span := _span(arg))]
     has_rule = node.op in _MONOTONIC or node.op is Op.SELECT or function in _ROUNDINGS
     if not has_rule or len(spans) < len(args) - (node.op is Op.SELECT):
-        return unknown(type_, doubt)
+        return Unknown(doubt) if may_exceed_type(node) else unknown(type_, doubt)
     if node.op is Op.DIVF and spans[1][0] <= 0 <= spans[1][1]:
         return unknown(type_, doubt)
     corners = np.array(list(itertools.product(*spans)), np.float64).T
     results = function(*corners) if function else corners
+    if node.op is Op.DIVF:  # approximate
+        results = np.outer(results, [1 - 2.0**-22, 1 + 2.0**-22])
     if node.op is Op.FPTOSI:
+        if not floats.is_convertible(results, type_.bits, signed=True).all():
+            return Unknown(doubt)
         whole = floats.to_integer(results, type_.bits, signed=True)
         return between(int(whole.min()), int(whole.max()), doubt)
     if type_.is_int or not floats.is_supported(type_.element):
@@ -53,6 +59,6 @@ def with_bounds(node: Node, args: Sequence[Value]) -> Plain:
 def _span(value: Value) -> tuple[float, float] | None:
     if isinstance(value, Range):
         return extent(value) if max(map(abs, extent(value))) < 1 << 53 else None
-    if isinstance(value, Floats) and np.isfinite(value.array).all():
-        return float(value.array.min()), float(value.array.max())
+    if isinstance(value, Floats):
+        return float_extent(value)
     return value.bounds if isinstance(value, Unknown) else None

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -18,13 +18,13 @@ _STORED = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 _EIGHT_BITS = {"f8E5M2": (5, 15, True), "f8E4M3FN": (4, 7, False)}
 
 _BY_NAME: dict[str, Function] = {
-    **dict.fromkeys(("fast_divide", "div_rn"), np.divide),
-    **dict.fromkeys(("sqrt", "sqrt_rn"), np.sqrt),
+    **dict.fromkeys(("fast_fdivide", "fdiv_rn", "ddiv_rn"), np.divide),
+    **dict.fromkeys(("sqrt", "fsqrt_rn", "dsqrt_rn"), np.sqrt),
     **dict.fromkeys(("rint", "nearbyint", "llrint", "float2int_rn", "float2ll_rn"), np.rint),
     **dict.fromkeys(("trunc", "float2int_rz", "float2ll_rz"), np.trunc),
     **dict.fromkeys(("floor", "float2int_rd", "float2ll_rd"), np.floor),
     **dict.fromkeys(("ceil", "float2int_ru", "float2ll_ru"), np.ceil),
-    **dict.fromkeys(("round", "llround"), lambda x: np.trunc(x + np.copysign(0.5, x))),
+    **dict.fromkeys(("round", "llround"), lambda x: np.trunc(x) + np.trunc(2 * np.modf(x)[0])),
     **dict.fromkeys(("exp", "fast_exp"), np.exp),
     **dict.fromkeys(("log", "fast_log"), np.log),
     **dict.fromkeys(("pow", "fast_pow"), np.power),
@@ -62,8 +62,37 @@ def function_of(node: Node) -> Function | None:
     """What an op, or a call such as `__nv_floorf` or `__ocml_floor_f32`, computes."""
     if node.op is not Op.EXTERN:
         return _BY_OP.get(node.op)
+    return _BY_NAME.get(name_of(node))
+
+
+def name_of(node: Node) -> str:
+    """An op's name, or a library function's without its prefix and type."""
+    if node.op is not Op.EXTERN:
+        return str(node.op.value)
     name = re.sub(r"^__(nv|ocml)_|_f(32|64)$", "", node.attr)
-    return _BY_NAME.get(name) or (_BY_NAME.get(name[:-1]) if name[-1:] in "fd" else None)
+    return name if name in _BY_NAME or name[-1:] not in "fd" else name[:-1]
+
+
+def defined(node: Node, arrays: Sequence[Array]) -> Array:
+    """The lanes in which every GPU gives what `function_of` does."""
+    first, name = arrays[0], name_of(node)
+    if node.op is Op.REMF:  # NVIDIA's is `a - trunc(a / b) * b`, and the quotient may round up
+        quotient = np.abs(first / arrays[1])
+        is_clear = (quotient != np.trunc(quotient)) | (np.fmod(*arrays) == 0)
+        return np.asarray(np.isfinite(first) & is_clear)
+    if node.op in (Op.FPTOSI, Op.FPTOUI):
+        return is_convertible(first, node.type.bits, signed=node.op is Op.FPTOSI)
+    if node.op is Op.CLAMPF or name.startswith(("float2", "ll")):
+        return np.asarray(~np.isnan(first))
+    return np.ones(1, bool)
+
+
+def is_convertible(array: Array, bits: int, signed: bool) -> Array:
+    """Wide types saturate. Narrow ones stay in a wider register, beyond their own range."""
+    low, end = (-(2.0 ** (bits - 1)), 2.0 ** (bits - 1)) if signed else (0.0, 2.0**bits)
+    if bits < 32:
+        return np.asarray((array > low - 1) & (array < end))
+    return np.asarray(array < 2.0**63 if bits == 64 and not signed else ~np.isnan(array))
 
 
 def rounded(array: Array, element: str) -> Array:
@@ -81,7 +110,7 @@ def compare(predicate: str, left: Array, right: Array) -> Array:
 
 
 def to_integer(array: Array, bits: int, signed: bool) -> Array:
-    """Truncate. As on the GPU, a NaN gives zero and what is too large saturates."""
+    """Truncate and saturate. See `is_convertible`."""
     low, high = (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << min(bits, 63)) - 1)
     whole = np.nan_to_num(array.astype(np.float64))
     return np.where(whole >= high, high, np.clip(whole, low, high).astype(np.int64))

@@ -8,6 +8,7 @@ import numpy as np
 from maskwright.analysis.concrete.masks import FALSE, TRUE, Mask, at_most, mask_of
 from maskwright.analysis.concrete.tables import HEADROOM, ZERO, Array, Sum, tabulate, together
 from maskwright.analysis.concrete.values import (
+    BY_ZERO,
     Bool,
     Int,
     Range,
@@ -27,7 +28,6 @@ from maskwright.analysis.concrete.values import (
 from maskwright.ir.ops import Op
 from maskwright.model.reasons import Why
 
-_BY_ZERO = Why.DIVISION_BY_ZERO()
 _BAD_SHIFT = Why.WIDE_SHIFT()
 _SMALL = 1 << 12  # a table of this size is cheaper than keeping its terms apart
 
@@ -107,7 +107,7 @@ def divide(left: Int, right: Int, bits: int, remainder: bool) -> Value:
     defined = mask_of(b != 0)
     b = np.where(b == 0, 1, b)
     result = np.fmod(a, b) if remainder else wrap_array((a - np.fmod(a, b)) // b, bits)
-    return partly_known(defined, tabulate(result), any_int(bits, _BY_ZERO))
+    return partly_known(defined, tabulate(result), any_int(bits, BY_ZERO))
 
 
 def floor_divide(value: Sum, divisor: int, remainder: bool) -> Sum:
@@ -144,7 +144,7 @@ def divide_unsigned(left: Int, right: Int, bits: int, remainder: bool) -> Value:
     a, b = together(unsigned_array(left, bits), unsigned_array(right, bits))
     result = (np.remainder if remainder else np.floor_divide)(a, np.maximum(b, np.uint64(1)))
     value = tabulate(wrap_array(result.view(np.int64), bits))
-    return partly_known(mask_of(b != 0), value, any_int(bits, _BY_ZERO))
+    return partly_known(mask_of(b != 0), value, any_int(bits, BY_ZERO))
 
 
 def unsigned_array(value: Sum, bits: int) -> Array:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from maskwright.analysis.concrete import semantics
-from maskwright.analysis.concrete.counting import end_point
+from maskwright.analysis.concrete.counting import count_where, end_point
 from maskwright.analysis.concrete.evaluate import Evaluator
 from maskwright.analysis.concrete.events import Box, Domain, Evaluation, Event
 from maskwright.analysis.concrete.loops import LoopRunner
@@ -30,11 +30,13 @@ from maskwright.analysis.concrete.values import (
     bounded,
     known_part,
     negated,
+    possible,
     sure,
     unknown,
 )
+from maskwright.ir.dataflow import becoming_integers
 from maskwright.ir.nodes import Access, Kernel, Node
-from maskwright.ir.ops import COMBINING, EFFECTS, Op
+from maskwright.ir.ops import COMBINING, DIVISIONS, EFFECTS, Op
 from maskwright.ir.types import I64
 from maskwright.model.facts import BrokenAssumption
 from maskwright.model.launch import Launch, Scalar
@@ -63,6 +65,7 @@ class Interpreter:
         machine = semantics.Machine(
             kernel.rank, ids, launch.grid, evaluation.wide, evaluation.wraps, evaluation.divisors
         )
+        machine.rounded = becoming_integers(kernel)
         self.evaluator = Evaluator(machine, memory.addresses)
         self._values: dict[Node, Value] = {}
         self._flat: dict[Node, Sum] = {}
@@ -88,7 +91,9 @@ class Interpreter:
             elif step in self._flat:
                 values[step] = self._flat[step]
             elif step.op not in _SPECIAL:
-                values[step] = apply(step, [values[arg] for arg in step.args])
+                value = values[step] = apply(step, [values[arg] for arg in step.args])
+                if type(value) is PartlyKnown and step.op in DIVISIONS:
+                    values[step] = _where_run(value, step, context)
             elif step.op is Op.PARAM:
                 values[step] = self._argument(step)
             elif step.op in (Op.REDUCE, Op.SCAN):
@@ -164,7 +169,13 @@ class Interpreter:
         shape, in_grid = self._tile(node.args[0])
         tile, retiling = tile_sizes(shape), self._evaluation.retiling
         try:
-            failing = sure(both(both(context.guard, guard), negated(condition))) & in_grid
+            false = both(both(context.guard, guard), negated(condition))
+            if (
+                node.op is Op.ASSUME
+                and count_where(possible(false) & in_grid, context.sizes | tile).points
+            ):
+                self._evaluation.unproven.add(node)
+            failing = sure(false) & in_grid
             point = end_point(failing, context.sizes | tile)
             if point is None:
                 return context
@@ -183,6 +194,7 @@ class Interpreter:
                 return replace(context, guard=both(context.guard, passing))
         except TooBig:
             if node.op is Op.ASSUME:
+                self._evaluation.unproven.add(node)
                 return context
             return replace(context, guard=both(context.guard, Maybe(FALSE, TRUE, TOO_BIG)))
         return replace(context, guard=both(context.guard, Maybe(FALSE, TRUE, _STOPPED)))
@@ -193,3 +205,13 @@ class Interpreter:
         if retiling and node.type.shape == (retiling.block,):
             return (retiling.new_block,), self._in_grid
         return node.type.shape, TRUE
+
+
+def _where_run(value: PartlyKnown, node: Node, context: Domain) -> Value:
+    """The known value alone, if the rest is in programs and iterations that do not run."""
+    try:
+        open_ = possible(context.guard) & ~value.known
+        matters = count_where(open_, context.sizes | tile_sizes(node.type.shape)).points
+    except TooBig:
+        return value
+    return value if matters else value.value

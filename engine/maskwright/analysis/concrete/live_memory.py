@@ -25,6 +25,7 @@ from maskwright.analysis.concrete.values import (
     sure,
     unknown,
 )
+from maskwright.ir.nodes import Access
 from maskwright.ir.types import Type
 from maskwright.model.launch import Buffer, Contents
 from maskwright.model.reasons import Reason, Why
@@ -56,6 +57,10 @@ class ShadowBuffer:
         both_used = (readers != _NOBODY) & (writers != _NOBODY)
         return bool((both_used & ((readers != writers) | (readers == _SEVERAL))).any())
 
+    def is_contested(self, position: Array) -> bool:
+        """Whether several programs have written one of these places."""
+        return bool((self.writers[position // self.cell] == _SEVERAL).any())
+
 
 class LiveMemory(Memory):
     follows_writes = True
@@ -65,11 +70,10 @@ class LiveMemory(Memory):
         addresses: Addresses,
         grid: tuple[int, int, int],
         live: Iterable[Buffer],
-        race_aware: bool,
+        any_run: bool,
     ) -> None:
-        super().__init__(addresses, grid)
-        self.races = False  # a value that was used depends on the order of programs
-        self._race_aware = race_aware
+        super().__init__(addresses, grid, any_run)
+        self.races = False  # a value that was used or left depends on the order of lanes
         self.shadows: dict[Buffer, ShadowBuffer] = {}
         for buffer in live:
             index = next(at for at, view in enumerate(addresses.views) if view.buffer is buffer)
@@ -83,7 +87,7 @@ class LiveMemory(Memory):
 
     def note_read(self, event: Event, buffer: Buffer, live: Mask, position: Int) -> None:
         shadow = self.shadows.get(buffer)
-        if shadow and self._race_aware:
+        if shadow:
             if isinstance(position, Sum):
                 lanes, at = self._lanes(event, shadow, live, position)
                 self.races |= shadow.use(shadow.readers, at, self._programs(event, lanes))
@@ -94,7 +98,11 @@ class LiveMemory(Memory):
         self.changes += 1
         bits, known = _operand(event, 0)
         for shadow, lanes, at, certain in self._writes(event):
-            words_of(shadow.data, event.width)[at // event.width] = _pick(event, bits, lanes)
+            words, cells = words_of(shadow.data, event.width), at // event.width
+            values = _pick(event, bits, lanes).astype(words.dtype)
+            self.races |= shadow.is_contested(at[words[cells] != values])
+            words[cells] = values
+            self.races |= not np.array_equal(words[cells], values)  # lanes of this very event
             _mark(shadow, at, event.width, _pick(event, known, lanes) & certain)
 
     def atomic(self, event: Event, wants_result: bool) -> Value:
@@ -103,9 +111,11 @@ class LiveMemory(Memory):
         shape = spread(np.zeros(1), event.sizes).shape
         old, old_known = np.zeros(prod(shape), f"i{width}"), np.ones(prod(shape), bool)
         for shadow, lanes, at, certain in self._writes(event):
-            if wants_result and self._race_aware:
-                self.races |= shadow.use(shadow.readers, at, self._programs(event, lanes))
             words, cells = words_of(shadow.data, width), at // width
+            if wants_result:
+                self.races |= shadow.use(shadow.readers, at, self._programs(event, lanes))
+            if wants_result or not self._commutes(event.access):
+                self.races |= shadow.is_contested(at) or len(np.unique(cells)) < len(cells)
             values = [_pick(event, bits, lanes).astype(words.dtype) for bits, _ in operands]
             for _, known in operands:
                 certain &= _pick(event, known, lanes)
@@ -134,6 +144,12 @@ class LiveMemory(Memory):
             mask_of(old_known.reshape(shape)), result, unknown(type_, _UNKNOWN_RESULT)
         )
 
+    def _commutes(self, atomic: Access) -> bool:
+        """Whether the order in which an atomic's buffers are written leaves no trace in them."""
+        buffers = self.addresses.buffers(atomic)
+        used = {each.operation for buffer in buffers for each in self.addresses.writers[buffer]}
+        return len(used - {""}) == 1 and atomic.operation not in ("exch", "cas")
+
     def _writes(self, event: Event) -> Iterator[tuple[ShadowBuffer, Array, Array, Array]]:
         """For each buffer: the flat lanes that write, where, and whether each surely does."""
         for mask, pointer in event.parts:
@@ -153,8 +169,7 @@ class LiveMemory(Memory):
                 elif shadow := self.shadows.get(views[index].buffer):
                     position = pointer.offset + views[index].start
                     lanes, at = self._lanes(event, shadow, possible(live), position)
-                    if self._race_aware:
-                        self.races |= shadow.use(shadow.writers, at, self._programs(event, lanes))
+                    self.races |= shadow.use(shadow.writers, at, self._programs(event, lanes))
                     aligned = at % event.width == 0
                     _mark(shadow, at[~aligned], event.width, False)
                     yield shadow, lanes, at, _pick(event, sure(live).dense(), lanes) & aligned
@@ -228,18 +243,18 @@ def _update(operation: str, type_: Type) -> Callable[..., Array] | None:
         code = f"u{type_.itemsize}"
         return lambda old, new: pick(old.view(code), new.view(code)).view(old.dtype)
 
-    def on_floats(combine: np.ufunc) -> Callable[..., Array]:
+    def add_floats(*bits: Array) -> Array:
         element = f"f{type_.bits}" if type_.is_int else type_.element
-        return lambda *bits: floats.to_bits(
-            combine(*(floats.from_bits(b, element) for b in bits)), element
-        )
+        return floats.to_bits(np.add(*(floats.from_bits(b, element) for b in bits)), element)
 
+    least, most = unsigned(np.minimum), unsigned(np.maximum)
     updates: dict[str, Callable[..., Array]] = {
-        "fadd": on_floats(np.add),
-        "fmax": on_floats(np.fmax),
-        "fmin": on_floats(np.fmin),
-        "umax": unsigned(np.maximum),
-        "umin": unsigned(np.minimum),
+        "fadd": add_floats,
+        # Triton compares the bits of floats, which differs from `fmax` at NaN.
+        "fmax": lambda old, new: np.where(new >= 0, np.maximum(old, new), least(old, new)),
+        "fmin": lambda old, new: np.where(new >= 0, np.minimum(old, new), most(old, new)),
+        "umax": most,
+        "umin": least,
         "load": lambda old: old,
         "exch": lambda old, new: new,
         "cas": _swap_if_equal,

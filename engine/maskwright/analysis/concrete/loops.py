@@ -35,6 +35,7 @@ from maskwright.analysis.concrete.values import (
     as_int,
     as_pointer,
     both,
+    doubt_of,
     extent,
     lower,
     maybe,
@@ -89,6 +90,9 @@ class LoopRunner:
         if isinstance(trips, Reason):
             self._give_up(plan, context, for_real, trips)
             return
+        if loop.index and self._may_wrap(plan, trips, context):
+            self._give_up(plan, context, for_real, doubt_of(trips) or Why.LOOP_WRAPS())
+            return
         fewest, most = _extent_where_run(trips, context)
         if for_real and isinstance(trips, Sum):
             self._note_trips(plan, fewest, most)
@@ -104,9 +108,26 @@ class LoopRunner:
         bounds = [self._bound(node) for node in plan.loop.bounds]
         if not bounds or any(isinstance(bound, Range) for bound in bounds):
             return False
-        _, stop, step = bounds
-        last = integers.add(integers.add(stop, step), Sum(-1))
-        return extent(step)[0] > 0 and integers.fits(last, plan.loop.bounds[0].type.bits)
+        return self._only_rises(plan)
+
+    def _only_rises(self, plan: LoopPlan) -> bool:
+        """Whether the step is positive, and can be added to any counter below the bound."""
+        _, stop, step = (self._bound(node) for node in plan.loop.bounds)
+        end = 1 << plan.loop.bounds[0].type.bits - 1
+        return extent(step)[0] > 0 and extent(stop)[1] + extent(step)[1] <= end
+
+    def _may_wrap(self, plan: LoopPlan, trips: Int, context: Domain) -> bool:
+        """Whether the counter may leave its type on the step that should end the loop."""
+        if self._only_rises(plan):
+            return False
+        start, _, step = (self._bound(node) for node in plan.loop.bounds)
+        most = Sum((1 << plan.loop.bounds[0].type.bits - 1) - 1)
+        try:
+            last = integers.add(start, integers.multiply(upper(trips), step))
+            wraps = both(integers.compare("sgt", last, most), integers.compare("sgt", trips, ZERO))
+        except TooBig:
+            return True
+        return bool(_count(both(context.guard, wraps), context))
 
     def _bound(self, node: Node) -> Int:
         return as_int(self._evaluator.plain(self._values[node]), node.type.bits)
@@ -235,8 +256,8 @@ class LoopRunner:
             if carry.next is not carry.inside:
                 values[carry.inside] = values[carry.result] = self._lost(carry, doubt)
         if loop.index:
-            start, stop, step = (self._bound(node) for node in loop.bounds)
-            rising = extent(step)[0] > 0
+            start, stop, _ = (self._bound(node) for node in loop.bounds)
+            rising = self._only_rises(plan)
             span = Range(lower(start), upper(stop) - 1, doubt)
             values[loop.index] = span if rising else any_int(loop.index.type.bits, doubt)
         guard = maybe(FALSE, possible(context.guard), doubt)

@@ -19,11 +19,13 @@ from maskwright.analysis.concrete.values import (
     bounded,
     extent,
     known_part,
+    lower,
     partly_known,
     possible,
     reason_for,
     select,
     unknown,
+    upper,
 )
 from maskwright.ir.types import Type
 from maskwright.model.launch import Buffer, Contents, Unavailable, View
@@ -35,7 +37,11 @@ class Memory:
 
     follows_writes = False
 
-    def __init__(self, addresses: Addresses, grid: tuple[int, int, int]) -> None:
+    def __init__(
+        self, addresses: Addresses, grid: tuple[int, int, int], any_run: bool = False
+    ) -> None:
+        """With `any_run`, contents that vary between runs are known by their bounds at best."""
+        self._any_run = any_run
         self.addresses = addresses
         self.grid = grid
         self.read: set[int] = set()  # the views whose contents were looked at
@@ -76,7 +82,16 @@ class Memory:
             found = view.buffer.contents()
         if isinstance(found, Unavailable):
             return Why.UNKNOWN_CONTENTS(view.name, found.reason)
+        if self._any_run and found.varies:
+            return Why.UNKNOWN_CONTENTS(view.name, found.varies.reason)
         return found
+
+    def bounds_in_any_run(self, index: int, type_: Type) -> tuple[int, int] | None:
+        """Of the integers in a buffer whose contents vary between runs."""
+        buffer = self.addresses.views[index].buffer
+        varies = buffer.fetched.varies if isinstance(buffer.fetched, Contents) else None
+        fits = varies and type_.is_int and type_.bits == 8 * varies.width
+        return varies.bounds if varies and fits and buffer not in self.addresses.writers else None
 
     def note_read(self, event: Event, buffer: Buffer, live: Mask, position: Int) -> None:
         """Called for each read whose value is used."""
@@ -88,6 +103,9 @@ class Memory:
         view, offset = self.addresses.views[index], pointer.offset
         contents = self.contents(index)
         if isinstance(contents, Reason):
+            bounds = self.bounds_in_any_run(index, type_)
+            if bounds and _stays_in_buffer(event, live, view, offset):
+                return between(*bounds, contents)
             return unknown(type_, contents)
         if isinstance(offset, Range):
             position = Range(offset.low + view.start, offset.high + view.start, offset.doubt)
@@ -161,6 +179,11 @@ def _any_element(contents: Contents, position: Range, type_: Type) -> Value:
         return unknown(type_, position.doubt)
     words = words_of(contents.data[low : high + width], width)
     return between(int(words.min()), int(words.max()), position.doubt)
+
+
+def _stays_in_buffer(event: Event, live: Mask, view: View, offset: Int) -> bool:
+    least, most = (count_where(live, event.sizes, end(offset)) for end in (lower, upper))
+    return -view.start <= least.low and view.start + most.high + event.width <= view.buffer.nbytes
 
 
 def _bad_read(view: View, contents: Contents) -> Reason:

@@ -1,13 +1,13 @@
 """One rule for each op that touches no memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from maskwright.analysis.concrete import floats, integers, tiles
+from maskwright.analysis.concrete import floats, integers, rounding, tiles
 from maskwright.analysis.concrete.float_bounds import with_bounds
 from maskwright.analysis.concrete.masks import FALSE, TRUE, Mask, mask_of
 from maskwright.analysis.concrete.tables import (
@@ -25,6 +25,7 @@ from maskwright.analysis.concrete.values import (
     Floats,
     Int,
     Maybe,
+    Plain,
     Pointer,
     Range,
     Unknown,
@@ -37,11 +38,14 @@ from maskwright.analysis.concrete.values import (
     doubt_of,
     either,
     extent,
+    known_part,
     negated,
+    partly_known,
     reason_for,
     select,
     unknown,
 )
+from maskwright.ir.dataflow import may_exceed_type
 from maskwright.ir.nodes import Node
 from maskwright.ir.ops import (
     ADDITIONS,
@@ -68,6 +72,7 @@ class Machine:
     wide: bool = False  # compute 32-bit integers in 64 bits, to see what their wrap causes
     wraps: list[Node] = field(default_factory=list)  # 32-bit operations that may have wrapped
     divisors: dict[Node, int] = field(default_factory=dict)  # of divisions by a positive constant
+    rounded: Container[Node] = ()  # the floats whose rounding on a GPU is followed
 
     def wrapped(self, node: Node, value: Int) -> Int:
         bits = node.type.bits
@@ -80,6 +85,7 @@ class Machine:
 
 
 OpRule = Callable[..., Value]
+_ROUNDING = Why.ROUNDING()
 # The interpreter runs loops, reductions and effects by itself. The rest of these are unsupported.
 RULES: dict[Op, OpRule | None] = dict.fromkeys(
     LOOP_VARIABLES | COMBINING | EFFECTS | {Op.PARAM, Op.DOT_SCALED, Op.OTHER}
@@ -251,10 +257,36 @@ def _float_function(machine: Machine, node: Node, *args: Value) -> Value:
     function = floats.function_of(node)
     if doubt := doubt_of(*args):
         return unknown(node.type, doubt)
-    arrays = [arg.array for arg in args if isinstance(arg, Floats)]
-    if function is None or len(arrays) != len(args):
+    operands = [arg for arg in args if isinstance(arg, Floats)]
+    if function is None or len(operands) != len(args):
         return unsupported(node)
-    return from_floats(function(*together(*arrays)), node.type)
+    arrays = together(*(operand.array for operand in operands))
+    value = from_floats(function(*arrays), node.type)
+    if node in machine.rounded:
+        value = with_ends(value, rounding.of_function(node, function, operands), node.type)
+    return _where_defined(node, arrays, value, unknown(node.type, Why.UNDEFINED_FLOAT()))
+
+
+def with_ends(value: Value, ends: Sequence[Array], type_: Type, signed: bool = True) -> Value:
+    """A result that on a GPU lies anywhere between two floats."""
+    low, high = ends[0], ends[-1]
+    if isinstance(value, Floats):
+        array, low, high = np.broadcast_arrays(*together(value.array, low, high))
+        is_exact = all(np.array_equal(end, array, equal_nan=True) for end in (low, high))
+        return value if is_exact else Floats(array, (low, high))
+    if not isinstance(value, Sum):
+        return value
+    low, high = (floats.to_integer(end, type_.bits, signed) for end in (low, high))
+    span = Range(tabulate(low), tabulate(high), _ROUNDING)
+    return partly_known(mask_of(low == high), value, integers.wrap(span, type_.bits))
+
+
+def _where_defined(node: Node, arrays: Sequence[Array], value: Value, otherwise: Plain) -> Value:
+    defined = mask_of(floats.defined(node, arrays))
+    if defined is TRUE:
+        return value
+    known, exact = known_part(value)
+    return partly_known(known & defined, exact, otherwise)
 
 
 @_rule(Op.CMPF)
@@ -275,8 +307,16 @@ def _to_float(machine: Machine, node: Node, value: Int | Bool) -> Value:
 
 @_rule(Op.FPTOSI, Op.FPTOUI)
 def _to_integer(machine: Machine, node: Node, value: Floats) -> Value:
-    whole = floats.to_integer(value.array, node.type.bits, signed=node.op is Op.FPTOSI)
-    return from_bits(integers.wrap_array(whole, node.type.bits), node.type)
+    type_, signed, doubt = node.type, node.op is Op.FPTOSI, Why.BAD_CAST()
+    whole = floats.to_integer(value.array, type_.bits, signed)
+    result = from_bits(integers.wrap_array(whole, type_.bits), type_)
+    ends = rounding.ends_of(value, node.args[0].type.element)
+    if value.ends:
+        result = with_ends(result, ends, type_, signed)
+    otherwise = Unknown(doubt) if may_exceed_type(node) else unknown(type_, doubt)
+    for end in ends:
+        result = _where_defined(node, [end], result, otherwise)
+    return result
 
 
 @_rule(Op.PERMUTE)
@@ -337,4 +377,12 @@ def _dot(machine: Machine, node: Node, *args: Sum | Floats) -> Value:
     product = left @ right + arrays[2]
     if node.type.is_int:
         return tabulate(integers.wrap_array(product, node.type.bits))
-    return from_floats(product, node.type)
+    value = from_floats(product, node.type)
+    if node not in machine.rounded:
+        return value
+    operands = [
+        tiles.spread_floats(arg, tiles.tile_sizes(source.type.shape))
+        for arg, source in zip(args, node.args, strict=True)
+        if isinstance(arg, Floats)
+    ]
+    return with_ends(value, rounding.of_dot(node, *operands), node.type)

@@ -52,7 +52,7 @@ class Stepper:
     def run(
         self,
         start: Callable[[], Evaluation],
-        race_aware: bool = False,
+        any_run: bool = False,
         stop_at_race: bool = False,
     ) -> LiveMemory | Reason:
         """The memory afterwards, or why not. `start` is called for each try at a batch size."""
@@ -62,7 +62,7 @@ class Stepper:
         batch = 1 if self.may_spin else max(1, LARGEST // 4 // max(tiles, default=1))
         batch, step_loops = min(batch, prod(self._launch.grid)), False
         while True:
-            memory = LiveMemory(self._addresses, self._launch.grid, self.live, race_aware)
+            memory = LiveMemory(self._addresses, self._launch.grid, self.live, any_run)
             evaluation = start()
             evaluation.step_loops = step_loops
             try:

@@ -40,6 +40,11 @@ def tile_sizes(shape: tuple[int, ...]) -> Sizes:
     return dict(sizes_of(shape))
 
 
+def spread_floats(value: Floats, sizes: Sizes) -> Floats:
+    array, *ends = (spread(each, sizes, rank=2) for each in (value.array, *(value.ends or ())))
+    return Floats(array, (ends[0], ends[1]) if ends else None)
+
+
 def permute(value: V, axes: tuple[int, ...], rank: int, kernel_rank: int) -> V:
     """Put the tile's axis `i` at `axes[i]` of a tile of `rank` axes."""
     moves = {len(axes) - 1 - old: rank - 1 - new for old, new in enumerate(axes)}
@@ -157,7 +162,8 @@ def _each_part(value: V, on_sum: Callable[[Sum], Sum], on_array: Move) -> V:
                 moved &= at_least_zero(on_sum(limit))
             return moved
         if isinstance(part, Floats):
-            return Floats(on_array(part.array))
+            ends = part.ends and (on_array(part.ends[0]), on_array(part.ends[1]))
+            return Floats(on_array(part.array), ends)
         if isinstance(part, Pointer | Range | Maybe | PartlyKnown):
             fields: list[Any] = [visit(getattr(part, name)) for name in part.__match_args__]
             return type(part)(*fields)

@@ -12,6 +12,7 @@ from maskwright.ir.types import Type
 from maskwright.model.reasons import Reason, Why
 
 TOO_BIG = Why.TOO_BIG()
+BY_ZERO = Why.DIVISION_BY_ZERO()
 NO_TENSOR = Why.NO_TENSOR()
 
 
@@ -39,6 +40,7 @@ class Unknown:
     bounds: tuple[float, float] | None = None  # of a float that cannot be NaN
 
 
+Ends = tuple[Array, Array]
 Int = Sum | Range
 Bool = Mask | Maybe
 
@@ -53,7 +55,8 @@ class Pointer:
 
 @dataclass(slots=True, eq=False)
 class Floats:
-    array: Array
+    array: Array  # as IEEE arithmetic gives it
+    ends: Ends | None = None  # between which a GPU's lies; see `rounding`
 
 
 Plain = Int | Bool | Pointer | Floats | Unknown
@@ -136,7 +139,11 @@ def as_pointer(value: Value) -> Pointer:
 
 
 def doubt_of(*values: Value | None) -> Reason | None:
-    """Why some of the values are not known. A lasting reason goes before one of size."""
+    """Why some of the values are not known.
+
+    A lasting reason goes before one of size. Division by zero is last, since it is usually
+    confined to lanes that do not run.
+    """
     found = None
     for value in values:
         if isinstance(value, Pointer):
@@ -145,9 +152,9 @@ def doubt_of(*values: Value | None) -> Reason | None:
             doubt = doubt_of(value.bounded)
         else:
             doubt = value.doubt if isinstance(value, Range | Maybe | Unknown) else None
-        if doubt and doubt is not TOO_BIG:
+        if doubt and doubt is not TOO_BIG and doubt is not BY_ZERO:
             return doubt
-        found = found or doubt
+        found = TOO_BIG if doubt is TOO_BIG else found or doubt
     return found
 
 
@@ -166,9 +173,15 @@ def coarsen(value: Value) -> Plain:
     if isinstance(value, Mask | Maybe):
         return value if value is TRUE or value is FALSE else Maybe(FALSE, TRUE, reason_for(value))
     if isinstance(value, Floats) and value.array.size > 1:
-        low, high = float(value.array.min()), float(value.array.max())
-        return Unknown(TOO_BIG, (low, high) if np.isfinite([low, high]).all() else None)
+        return Unknown(TOO_BIG, float_extent(value))
     return value
+
+
+def float_extent(value: Floats) -> tuple[float, float] | None:
+    """None unless all lanes are finite."""
+    least, most = value.ends or (value.array,) * 2
+    low, high = float(least.min()), float(most.max())
+    return (low, high) if np.isfinite([low, high]).all() else None
 
 
 def both(left: Bool, right: Bool) -> Bool:
@@ -214,7 +227,7 @@ def select(condition: Bool, chosen: Value, other: Value) -> Value:
         # Where both choices are true, an unknown condition does not matter.
         return either(picked, both(chosen, other)) if isinstance(condition, Maybe) else picked
     if isinstance(condition, Mask) and isinstance(chosen, Floats) and isinstance(other, Floats):
-        return Floats(np.where(*together(condition.dense(), chosen.array, other.array)))
+        return _select_floats(condition, chosen, other)
     return Unknown(doubt_of(condition, chosen, other) or Why.MIXED_TYPES())
 
 
@@ -238,6 +251,17 @@ def select_int(condition: Bool, chosen: Int, other: Int) -> Int:
     return Range(
         low, _select_sum(condition, upper(chosen), upper(other)), reason_for(chosen, other)
     )
+
+
+def _select_floats(condition: Mask, chosen: Floats, other: Floats) -> Floats:
+    def pick(*pair: Array) -> Array:
+        return np.where(*together(condition.dense(), *pair))
+
+    array = pick(chosen.array, other.array)
+    if not (chosen.ends or other.ends):
+        return Floats(array)
+    low, high = map(pick, *(each.ends or (each.array,) * 2 for each in (chosen, other)))
+    return Floats(array, (low, high))
 
 
 def _select_sum(condition: Mask, chosen: Sum, other: Sum) -> Sum:

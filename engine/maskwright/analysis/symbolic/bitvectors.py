@@ -15,6 +15,7 @@ from maskwright.analysis.symbolic.walker import (
     of_operands,
     operands,
 )
+from maskwright.ir.dataflow import may_exceed_type
 from maskwright.ir.nodes import Access, Kernel, Loop, Node
 from maskwright.ir.ops import DIVISIONS, INTEGER_CASTS, SHIFTS, Op
 from maskwright.model.launch import Launch, Scalar
@@ -64,6 +65,7 @@ class BitVectors(Walker[Term]):
             z3.And(at >= 0, at < size) for at, size in zip(self.program, self.grid, strict=True)
         ]
         self.is_exact = True  # no free variable stands in for a value, so a model is a real lane
+        self.exact_if: list[Term] = []  # what must hold in the model too
 
     def new_index(self, size: int | None = None) -> int:
         """The number of a new lane index, which is below `size` if that is given."""
@@ -87,19 +89,21 @@ class BitVectors(Walker[Term]):
                 start, stop, step = map(self.of, loop.bounds)
                 index, count = self.of(loop.index), self._iteration(loop)
                 reach = resized(start, 64) + count * resized(step, 64)
+                rises = z3.And(step > 0, stop + (step - 1) >= stop)  # else the counter may wrap
+                self.exact_if.append(rises)
                 conditions += [
                     index < stop,
-                    z3.Implies(step > 0, z3.And(start <= index, reach == resized(index, 64))),
+                    z3.Implies(rises, z3.And(start <= index, reach == resized(index, 64))),
                 ]
             elif loop.condition and inner in loop.body:
                 conditions.append(self.of(loop.condition))
         return z3.And(*conditions, self.of(access.mask, lane) if access.mask else True)
 
-    def assumptions(self, access: Access, with_assume: bool = True) -> Iterator[Term]:
-        """What assertions before an access, and each `tl.assume`, say of the lanes used so far."""
+    def assertions(self, access: Access) -> Iterator[Term]:
+        """What the assertions before an access say of the lanes used so far."""
         lanes = dict.fromkeys(lane for _, lane in self.values)
         for node in self._kernel.assumptions:
-            holds = with_assume if node.op is Op.ASSUME else node.serial < access.node.serial
+            holds = node.op is Op.ASSERT and node.serial < access.node.serial
             if holds and access.loops[: len(node.attr)] == node.attr:
                 condition, guard = node.args
                 shape = condition.type.shape
@@ -108,6 +112,8 @@ class BitVectors(Walker[Term]):
                     yield z3.Implies(exists, self.of(condition, lane))
 
     def models(self, node: Node) -> bool:
+        if node.op in (Op.EXTSI, Op.EXTUI, Op.ADDPTR) and may_exceed_type(node.args[-1]):
+            return False
         typed = (node,) if node.op is Op.LOAD else (node, *node.args)
         return all(each.type.is_int or each.type.pointer for each in typed)
 

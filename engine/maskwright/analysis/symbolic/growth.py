@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import z3
 
+from maskwright.analysis.symbolic import effort
 from maskwright.analysis.symbolic.bitvectors import Term
 from maskwright.analysis.symbolic.unbounded import Unbounded
 from maskwright.ir.dataflow import controls
@@ -56,8 +57,8 @@ def threshold(launch: Launch, access: Access, view: View, budget_s: float) -> Th
     except _NotModelled:
         return None
     deadline, stride = time.process_time() + budget_s, view.strides[axis]
-    # Offsets wrap by the first slice that starts beyond element 2**31, and seldom much earlier.
-    expected = WRAP // stride + 1
+    # Offsets wrap by the first slice that starts beyond their limit, and seldom much earlier.
+    expected = search.limit // stride + 1
     low = view.shape[axis]  # nothing wraps up to here
     found = search.between(low, expected + 1)
     guesses = iter((expected - 1, expected))
@@ -90,6 +91,7 @@ class _Search:
         self, launch: Launch, access: Access, view: View, axis: int, query_s: float
     ) -> None:
         self.decided = True
+        self._unsigned = _unsigned_nodes(access)
         self.factors = _growing_arguments(launch, access, view, axis)
         size = self._size = z3.Int("size")
         scalars = {
@@ -102,11 +104,12 @@ class _Search:
         lane = terms.lane_of(access)
         offset = terms.of(access.pointer, lane)
         self._wraps = [(node, self._wraps_at(node, value)) for node, value in terms.narrow]
+        self.limit = min((self._limit(node) for node, _ in terms.narrow), default=WRAP)
         active = terms.is_active(access, lane)
         if offset is None or active is None:
             raise _NotModelled
         self._solver = z3.SimpleSolver()
-        self._solver.set(timeout=max(1, round(query_s * 1000)))
+        effort.limit(self._solver, query_s)
         self._solver.add(active, *terms.facts, z3.Or([wraps for _, wraps in self._wraps]))
         slice_bytes = view.strides[axis] * view.itemsize
         self._solver.add(offset >= 0, offset < size * slice_bytes)
@@ -139,7 +142,20 @@ class _Search:
     def _wraps_at(self, node: Node, value: Term) -> Term:
         # Triton passes an argument that int32 cannot hold as int64, which widens all that uses it.
         used = (n.attr for n in reachable([node]) if n.op is Op.PARAM and n.attr in self.factors)
-        return z3.And(value >= WRAP, *(self._size * self.factors[at] < WRAP for at in used))
+        narrow = (self._size * self.factors[at] < WRAP for at in used)
+        return z3.And(value >= self._limit(node), *narrow)
+
+    def _limit(self, node: Node) -> int:
+        return 2 * WRAP if node in self._unsigned else WRAP
+
+
+def _unsigned_nodes(access: Access) -> set[Node]:
+    """The 32-bit values in an offset that nothing reads with a sign."""
+    signed = (Op.EXTSI, Op.ADDPTR, Op.DIVSI, Op.REMSI, Op.SHRSI, Op.MAXSI, Op.MINSI)
+    nodes = reachable([access.pointer])
+    read_with_sign = (arg for node in nodes if node.op in signed for arg in node.args)
+    wide = {node for node in nodes if node.type.pointer or node.type.bits > 32}
+    return nodes - reachable((arg for arg in read_with_sign if arg not in wide), stop=wide)
 
 
 def _growing_arguments(launch: Launch, access: Access, view: View, axis: int) -> dict[int, int]:

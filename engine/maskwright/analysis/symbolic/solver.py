@@ -6,6 +6,7 @@ import z3
 
 from maskwright.analysis.concrete.footprint import footprint_of
 from maskwright.analysis.concrete.memory import Memory, words_of
+from maskwright.analysis.symbolic import effort
 from maskwright.analysis.symbolic.bitvectors import BitVectors, Term
 from maskwright.analysis.symbolic.walker import Lane
 from maskwright.ir.dataflow import origins
@@ -20,7 +21,6 @@ def settle(
     memory: Memory,
     access: Access,
     seconds: float,
-    assumptions: bool,
 ) -> Literal[True] | Fault | None:
     """True for a proof, a Fault for a lane that is certainly out, None for neither."""
     index = _only_view(memory, access)
@@ -32,15 +32,17 @@ def settle(
     lane = symbolic.lane_of(access)
     offset = symbolic.of(access.pointer, lane)
     query = [symbolic.is_active(access, lane), z3.Not(is_inside(view, offset, width))]
-    query += list(symbolic.assumptions(access, assumptions))
+    query += list(symbolic.assertions(access))
     solver = z3.SolverFor("QF_UFBV")
-    solver.set(timeout=max(1, int(seconds * 1000)))
+    effort.limit(solver, seconds)
     solver.add(*query, *symbolic.facts, *facts)
     answer = solver.check()
     if answer == z3.unsat:
         return True
     if answer == z3.sat and symbolic.is_exact and footprint_of(view).is_dense:
-        return _fault(solver.model(), symbolic, access, lane, offset, index, view)
+        model = solver.model()
+        if z3.is_true(model.eval(z3.And(symbolic.exact_if), model_completion=True)):
+            return _fault(model, symbolic, access, lane, offset, index, view)
     return None
 
 
@@ -74,14 +76,15 @@ def _model_load(memory: Memory, facts: list[Term], access: Access, offset: Term)
     sorts = z3.BitVecSort(64), z3.BitVecSort(type_.bits)
     value = z3.Function(f"view{index}_{type_.bits}", *sorts)(offset)
     contents, span = memory.contents(index), footprint_of(view).span
+    bounds = memory.bounds_in_any_run(index, type_)
     if isinstance(contents, Contents) and contents.known is None and span >= type_.itemsize:
         words = words_of(contents.data[view.start : view.start + span], type_.itemsize)
+        bounds = int(words.min()), int(words.max())
+    if bounds:
         inside = z3.And(
             offset >= 0, offset <= span - type_.itemsize, offset & type_.itemsize - 1 == 0
         )
-        facts.append(
-            z3.Implies(inside, z3.And(value >= int(words.min()), value <= int(words.max())))
-        )
+        facts.append(z3.Implies(inside, z3.And(value >= bounds[0], value <= bounds[1])))
     return value
 
 

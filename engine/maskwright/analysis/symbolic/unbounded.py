@@ -13,7 +13,7 @@ import z3
 from maskwright.analysis.symbolic.bitvectors import LOGIC, Term
 from maskwright.analysis.symbolic.walker import COMMON_RULES, Lane, Walker, of_operands
 from maskwright.ir.nodes import Access, Node
-from maskwright.ir.ops import BITWISE, DIVISIONS, INTEGER_CASTS, Op
+from maskwright.ir.ops import BITWISE, DIVISIONS, INTEGER_CASTS, SHIFTS, Op
 
 _ARITHMETIC: dict[Op, Callable[..., Term]] = {
     **{op: lambda value: value for op in INTEGER_CASTS},
@@ -21,6 +21,7 @@ _ARITHMETIC: dict[Op, Callable[..., Term]] = {
     **dict.fromkeys((Op.REMSI, Op.REMUI), operator.mod),
     **dict.fromkeys((Op.MAXSI, Op.MAXUI), lambda a, b: z3.If(a > b, a, b)),
     **dict.fromkeys((Op.MINSI, Op.MINUI), lambda a, b: z3.If(a < b, a, b)),
+    Op.ABSI: z3.Abs,
     **{Op.ADDI: operator.add, Op.SUBI: operator.sub, Op.MULI: operator.mul},
 }
 _ON_FLAGS = BITWISE | {Op.CONST, Op.BROADCAST, Op.PERMUTE, Op.SELECT}
@@ -63,7 +64,7 @@ class Unbounded(Walker[Term]):
     def models(self, node: Node) -> bool:
         if node.type.is_bool:
             return node.op in _ON_FLAGS or (node.op is Op.CMPI and node.args[0].type.bits > 1)
-        return (node.type.is_int or node.type.pointer) and node.op not in BITWISE
+        return node.type.is_int or node.type.pointer
 
     def apply(self, node: Node, lane: Lane, args: list[Term]) -> Term:
         if any(arg is None for arg in args):
@@ -84,8 +85,22 @@ class Unbounded(Walker[Term]):
         return _ARITHMETIC[node.op](*args)
 
     def _shift(self, node: Node, lane: Lane, value: Term, by: Term) -> Term:
-        is_known = z3.is_int_value(by) and 0 <= by.as_long() < 64
-        return value * (1 << by.as_long()) if is_known else None
+        by = z3.simplify(by)
+        if not (z3.is_int_value(by) and 0 <= by.as_long() < 64):
+            return None
+        return value * (1 << by.as_long()) if node.op is Op.SHLI else value / (1 << by.as_long())
+
+    def _bitwise(self, node: Node, lane: Lane, *args: Term) -> Term:
+        if node.type.is_bool:
+            return LOGIC[node.op](*args)
+        for value, pattern in (args, args[::-1]) if node.op is Op.ANDI else ():
+            if z3.is_int_value(pattern := z3.simplify(pattern)):
+                bits = pattern.as_long()
+                if bits >= 0 and bits & bits + 1 == 0:
+                    return value % (bits + 1)
+                if bits < 0 and -bits & ~bits == 0:
+                    return value - value % -bits
+        return None
 
     def _below(self, limit: Term | None) -> Term:
         value = z3.FreshInt()
@@ -94,8 +109,8 @@ class Unbounded(Walker[Term]):
 
     rules = COMMON_RULES | {
         **dict.fromkeys(_ARITHMETIC, _arithmetic),
-        **dict.fromkeys((Op.SHRSI, Op.SHRUI, Op.ABSI)),
-        **{op: of_operands(function) for op, function in LOGIC.items()},
+        **dict.fromkeys(SHIFTS, _shift),
+        **dict.fromkeys(BITWISE, _bitwise),
         Op.CONST: lambda s, n, _: z3.BoolVal(bool(n.attr)) if n.type.is_bool else z3.IntVal(n.attr),
         Op.PARAM: lambda self, node, lane: self._scalars.get(node.attr, z3.IntVal(0)),
         Op.PROGRAM_ID: lambda self, node, lane: self._program[node.attr],
@@ -106,5 +121,4 @@ class Unbounded(Walker[Term]):
         Op.CMPI: lambda self, node, lane, a, b: getattr(operator, node.attr[-2:])(a, b),
         Op.ADDPTR: lambda self, node, lane, base, count: base + count * node.type.itemsize,
         Op.SELECT: of_operands(z3.If),
-        Op.SHLI: _shift,
     }

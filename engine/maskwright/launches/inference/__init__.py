@@ -20,10 +20,12 @@ _IDLE = (Why.WRAPPER_UNDEFINED, Why.BEST_CALL_IDLE)
 _log = logging.getLogger(__name__)
 
 
-def infer(replayer: Replayer) -> None:
+def infer(replayer: Replayer, hurry: bool) -> bool:
+    """In a `hurry`, calls that were found for an earlier text are made again; then it is False."""
     check = replayer.check
     if not check.unchecked():
-        return
+        return True
+    guessers: list[Guesser] = []
     deadline = time.monotonic() + check.job.settings.timeout_s * _SHARE_OF_TIMEOUT
     reader = Reader(check.workspace)
     reasons: dict[str, Reason] = {}
@@ -33,16 +35,18 @@ def infer(replayer: Replayer) -> None:
         reason = Why.INFERENCE_BUDGET()
         if time.monotonic() < deadline:
             check.progress(Why.INFERRING(wrapper.function))
-            reason = _guess(replayer, reader, wrapper, deadline)
+            guessers.append(Guesser(replayer, reader, wrapper, deadline, hurry))
+            reason = _guess(replayer, wrapper, guessers[-1])
         for name in wrapper.kernels:
             if name not in reasons or reasons[name].why in _IDLE:  # a failure tells more
                 reasons[name] = reason
     for kernel in check.unchecked():
         lonely = Why.SHARED_HELPER() if returns_a_value(kernel) else Why.NO_WRAPPER()
         check.explain(kernel, reasons.get(kernel.name, lonely))
+    return not any(guesser.is_provisional for guesser in guessers)
 
 
-def _guess(replayer: Replayer, reader: Reader, wrapper: Wrapper, deadline: float) -> Reason:
+def _guess(replayer: Replayer, wrapper: Wrapper, guesser: Guesser) -> Reason:
     """Returns the reason for any kernels that it leaves."""
     try:
         namespace = replayer.namespace(wrapper.path)
@@ -50,7 +54,6 @@ def _guess(replayer: Replayer, reader: Reader, wrapper: Wrapper, deadline: float
         return Why.WRAPPER_IMPORT(os.path.basename(wrapper.path), brief(error))
     if find(namespace, wrapper.function) is None:
         return Why.WRAPPER_UNDEFINED(wrapper.function)
-    guesser = Guesser(replayer, reader, wrapper, deadline)
     try:
         guesser.run()
     except Exception as error:  # the other wrappers are still worth trying

@@ -14,6 +14,7 @@ from maskwright.launches.inference.repairs import without_backward
 from maskwright.launches.inference.search import Outcome, Trials
 from maskwright.launches.inference.usage import Reading
 from maskwright.launches.replay import Replayer, brief
+from maskwright.model.cache import digest
 from maskwright.model.call import Call
 from maskwright.model.launch import KernelId
 from maskwright.model.reasons import Reason, Why
@@ -39,8 +40,10 @@ class _Guess(NamedTuple):
 
 class Guesser:
     def __init__(
-        self, replayer: Replayer, reader: Reader, wrapper: Wrapper, deadline: float
+        self, replayer: Replayer, reader: Reader, wrapper: Wrapper, deadline: float, hurry: bool
     ) -> None:
+        self.is_provisional = False  # its calls were found for an earlier text
+        self._hurry = hurry
         self._deadline = deadline
         self.reason = Why.NO_INFERRED_CALL(wrapper.function)
         self._replayer = replayer
@@ -54,23 +57,22 @@ class Guesser:
         outline, cache = self._check.workspace.outline(self._wrapper.path), self._check.cache
         assert outline is not None
         key = f"inferred:{self._wrapper.path}:{self._wrapper.function}:{host_digest(outline)}"
-        if (known := cache.load(key)) and self._repeat(*known):
-            return
-        # Any file may be to blame for a failure, so it is remembered only while none changes.
+        # Any file may steer the search, so its result stands only while none changes.
         others = state_of(self._replayer.session.project_files() - {self._check.job.path})
-        failure_key = f"{key}:{self._check.outline.source.digest}:{others}"
-        if reason := cache.load(failure_key):
-            self.reason = reason
+        unchecked = [kernel.name for kernel in self._check.unchecked()]
+        exact_key = f"{key}:{digest(self._check.outline.source.digest, others, unchecked)}"
+        if (known := cache.load(exact_key)) and self._repeat(*known):
+            return
+        if self._hurry and (known := cache.load(key)) and self._repeat(*known):
+            self.is_provisional = True
             return
         self._search()
         if self._check.results.failed(*COMPILE_ERRORS):
             return  # the search may find more once that is mended
         if time.monotonic() > self._deadline:
             return  # likewise with more time
-        if self._kept:
-            cache.store(key, (self._kept, self.reason))
-        else:
-            cache.store(failure_key, self.reason)
+        for each in (exact_key, key) if self._kept else (exact_key,):
+            cache.store(each, (self._kept, self.reason))
 
     def _repeat(self, known: list[_Guess], reason: Reason) -> bool:
         attempts = [self._attempt(each) for each in known]

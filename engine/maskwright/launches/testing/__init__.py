@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from maskwright.launches.recorded import is_current, replay_entry
 from maskwright.launches.replay import Replayer
@@ -20,6 +21,14 @@ from maskwright.workspace.origins import is_installed
 from maskwright.workspace.wrappers import returns_a_value
 
 _RUNNING_SHARE = 0.7  # of the budget; the rest is for replaying
+_CONFIGURATION = (
+    "conftest.py",
+    "pytest.ini",
+    "pytest.toml",
+    "pyproject.toml",
+    "setup.cfg",
+    "tox.ini",
+)
 
 
 class Tests:
@@ -30,7 +39,7 @@ class Tests:
         self._replayer = replayer
         self._check = replayer.check
         self._path = self._check.job.path
-        self._cache = TestCache(self._check.job.root, replayer.session)
+        self._cache = TestCache(self._check.job.root, replayer.session, self._check.workspace)
         self._replayed: list[Entry] = []
         self._broken: list[Entry] = []
         self._wanted: set[str] = set()
@@ -51,7 +60,12 @@ class Tests:
         if self._wanted:
             self._replay_rest(deadline)
             if self._search(budget_s * _RUNNING_SHARE):
-                self._replay_rest(deadline)
+                with self._check.replacing():
+                    self._check.forget(
+                        {c for c in self._check.results.launches if c.source == "test"}
+                    )
+                    self._replayed, self._broken = [], []
+                    self._replay_rest(deadline)
 
     def _replay_rest(self, deadline: float) -> None:
         for entry in self._kept():
@@ -88,9 +102,15 @@ class Tests:
         )
         kept = self._cache.read(self._path)
         current = [e for e in kept.entries if all(is_current(self._replayer, s) for s in e.stamps)]
+        is_fresh = self._cache.is_fresh(self._path)
+        current = current if is_fresh else []
         if not found:
             self.outcome = Why.NO_TEST()
-        elif len(current) == len(kept.entries) and kept.searched == self._search_digest(found):
+        elif (
+            is_fresh
+            and len(current) == len(kept.entries)
+            and kept.searched == self._search_digest(found)
+        ):
             self.outcome = self.outcome or Why.QUOTED(kept.outcome)
         elif not importlib.util.find_spec("pytest"):
             self.outcome = Why.NO_PYTEST()
@@ -127,11 +147,22 @@ class Tests:
         """Returns why they may have left kernels without a launch."""
         session, memory_mb = self._replayer.session, self._check.job.settings.memory_mb
 
+        loaded = _configuration_of(found, self._check.job.root)
+
         def body(send: Callable[[object], None]) -> None:
             from maskwright.launches.testing.pytest_plugin import run_tests
 
+            def send_with_files(result: object) -> None:
+                if new := session.project_files() - loaded:
+                    loaded.update(new)
+                    send(new)
+                send(result)
+
             with self._replayer.muted():
-                run_tests(self._path, found, self._wanted, budget_s, session.values, send)
+                run_tests(
+                    self._path, found, self._wanted, budget_s, session.values, send_with_files
+                )
+            send(session.project_files())
 
         problems: list[Reason] = []
         lines: list[bytes] = []
@@ -140,22 +171,32 @@ class Tests:
                 for result in task.results(budget_s, memory_mb):
                     if isinstance(result, bytes):
                         lines.append(result)
+                    elif isinstance(result, set):
+                        loaded |= result
                     elif result.why is Why.RUNNING_TEST:
-                        self._store(lines)  # a newer save may end this check at any time
+                        self._store(lines, loaded)  # a newer save may end this check at any time
                         self._check.progress(result)
                     else:
                         problems.append(result)
         except (TimeoutError, MemoryError, EOFError) as error:
             ends = {TimeoutError: Why.TESTS_BUDGET(), MemoryError: Why.TESTS_MEMORY(memory_mb)}
             problems.append(ends.get(type(error), Why.TESTS_CRASHED()))
-        self._store(lines)
+        self._store(lines, loaded)
         if self._cache.read(self._path).entries:  # then skipped tests were for other set-ups
             problems = [problem for problem in problems if problem.why is not Why.TEST_SKIPPED]
         return problems[0] if problems else Why.TESTS_IDLE()
 
-    def _store(self, lines: list[bytes]) -> None:
+    def _store(self, lines: list[bytes], loaded: set[str]) -> None:
         """Cache the calls, other files' too, which spares those a run of their own."""
-        for path, entries in format.entries_by_file(lines).items():
+        by_file = format.entries_by_file(lines)
+        by_file.setdefault(self._path, [])  # which notes what was loaded
+        for path, entries in by_file.items():
             if path == self._path or path.startswith(self._check.job.root):
-                self._cache.add(path, entries)
+                self._cache.add(path, entries, loaded)
         lines.clear()
+
+
+def _configuration_of(found: list[Candidate], root: str) -> set[str]:
+    """The files that pytest would read for these tests, whether they exist yet or not."""
+    folders = {f for each in found for f in Path(each.path).parents if f.is_relative_to(root)}
+    return {str(folder / name) for folder in folders for name in _CONFIGURATION}

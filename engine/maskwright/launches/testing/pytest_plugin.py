@@ -1,8 +1,10 @@
 """Runs pytest in a forked process, recording the calls that tests make and analysing nothing."""
 
+import io
 import os
 import time
 from collections.abc import Callable, Generator
+from contextlib import redirect_stderr
 from typing import Any
 
 import pytest
@@ -22,6 +24,8 @@ from maskwright.runtime.compat import launch_spy
 _OPTIONS = (
     *("-p", "no:cacheprovider", "-p", "no:faulthandler", "-o", "log_cli=false", "-o", "log_file="),
     *("-o", "addopts=", "-o", "filterwarnings=", "-o", "required_plugins="),
+    # Plugins are not loaded, so their options and marks are unknown.
+    *("-o", "strict=false", "-o", "strict_config=false", "-o", "strict_markers=false"),
     *("--assert=plain", "--capture=no", "--tb=no", "--continue-on-collection-errors", "-qq"),
 )
 _SHARE_OF_ONE = 1 / 5  # of the budget, in processor time, which a busy machine does not use up
@@ -42,9 +46,11 @@ def run_tests(
     os.environ.pop("PYTEST_ADDOPTS", None)
     import_leniently(set(files))
     plugin = _Plugin(path, candidates, Chooser(kernels), budget_s, read, send)
-    status = pytest.main([*_OPTIONS, files[0]], plugins=[plugin])
-    if status == pytest.ExitCode.USAGE_ERROR:
-        send(Why.PYTEST_USAGE())
+    with redirect_stderr(io.StringIO()) as printed:
+        status = pytest.main([*_OPTIONS, files[0]], plugins=[plugin])
+    if status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):
+        last = (printed.getvalue().strip().splitlines() or [status.name.lower()])[-1]
+        send(Why.PYTEST_USAGE(last.removeprefix("E ").strip()[:_LONGEST]))
 
 
 class _Plugin:
@@ -63,6 +69,10 @@ class _Plugin:
         self._budget_s = budget_s
         self._send = send
         self._recorder = Recorder(self._note, read, testing=True, cpu_is_gpu=False)
+
+    def pytest_addhooks(self, pluginmanager: Any) -> None:
+        # A conftest.py may hold the hooks of an absent plugin.
+        pluginmanager.check_pending = lambda: None
 
     def pytest_collection(self) -> bool:
         return True  # files are collected one at a time, while kernels are missing

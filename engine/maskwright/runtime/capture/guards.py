@@ -1,17 +1,19 @@
 """Keeps the user's code from writing files, using the network or starting programs by accident.
 
-This is no sandbox: native code goes unseen.
+This is no sandbox: native code goes unseen. Against its writes there is `worker.landlock`.
 """
 
 import builtins
 import importlib
 import io
+import multiprocessing.util
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -27,6 +29,7 @@ _FILE_EVENTS: dict[str, tuple[str, tuple[tuple[int, int | None], ...]]] = {
     "sqlite3.connect": ("opening the database", ((0, None),)),
     "os.truncate": ("truncating", ((0, None),)),
     "os.mkdir": ("creating the folder", ((0, 2),)),
+    "os.mknod": ("creating", ((0, 1),)),
     "os.remove": ("deleting", ((0, 1),)),
     "os.rmdir": ("deleting", ((0, 1),)),
     "shutil.rmtree": ("deleting", ((0, 1),)),
@@ -64,7 +67,7 @@ class Blocked(PermissionError):
 class Guard:
     def __init__(self, report: Callable[[str], None]) -> None:
         self._report = report
-        self._paused = False
+        self._thread = threading.local()  # a pause holds for one thread
         self._scratch = os.path.join(
             os.path.realpath(tempfile.gettempdir()), f"maskwright-{os.urandom(8).hex()}"
         )
@@ -80,6 +83,10 @@ class Guard:
         for name in ("mkdir", "remove", "unlink", "rmdir", "rename", "replace", "chmod", "utime"):
             patches.wrap(os, name, _do_or_skip)
         patches.wrap(shutil, "rmtree", _do_or_skip)
+        # Python raises no audit event for these.
+        for name in ("mkfifo", "mknod"):
+            patches.wrap(os, name, self._make_node)
+        patches.wrap(multiprocessing.util, "spawnv_passfds", self._spawn)
         with suppress(ImportError):  # Python can be built without it
             for name in ("sqlite3", "sqlite3.dbapi2"):
                 patches.wrap(importlib.import_module(name), "connect", _connect_or_forget)
@@ -89,14 +96,15 @@ class Guard:
 
     @contextmanager
     def paused(self, paused: bool = True) -> Iterator[None]:
-        before, self._paused = self._paused, paused
+        before, self._thread.paused = getattr(self._thread, "paused", False), paused
         try:
             yield
         finally:
-            self._paused = before
+            self._thread.paused = before
 
     def audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if self._paused or (event == "open" and not args[2] & _WRITING_FLAGS):
+        is_read = event == "open" and not args[2] & _WRITING_FLAGS
+        if is_read or getattr(self._thread, "paused", False):
             return
         with self.paused():
             if event in _FILE_EVENTS:
@@ -116,6 +124,15 @@ class Guard:
             return
         with self.paused():
             original(process, "true", *rest, **options)
+
+    def _make_node(self, original: Any, path: Any, *args: Any, **kwargs: Any) -> None:
+        with suppress(Blocked):
+            self.audit("os.mknod", (path, kwargs.get("dir_fd")))
+            original(path, *args, **kwargs)
+
+    def _spawn(self, original: Any, *args: Any) -> Any:
+        self.audit("os.fork", ())
+        return original(*args)
 
     def _check_files(self, event: str, args: tuple[Any, ...]) -> None:
         action, positions = _FILE_EVENTS[event]

@@ -10,9 +10,9 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from types import FrameType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
@@ -28,6 +28,9 @@ from maskwright.runtime.compat.environment import require_libraries
 from maskwright.runtime.fork import Task
 from maskwright.runtime.patches import Patches, returning
 from maskwright.workspace.origins import frames, is_project_file, real_path
+
+if TYPE_CHECKING:
+    from maskwright.runtime.compat.stand_in import StandIn
 
 
 class Listener:
@@ -51,10 +54,10 @@ class Listener:
 
 
 class Session:
-    def __init__(self, importer: Importer, relay: "_Relay", values: Callable[[Any], Any]) -> None:
+    def __init__(self, importer: Importer, relay: "_Relay", stand_in: "StandIn") -> None:
         self._importer = importer
         self._relay = relay
-        self._values = values
+        self._stand_in = stand_in
 
     def load(self, path: str, as_main: bool) -> ModuleType:
         """Import a file the way its project does, or run it as a script.
@@ -81,7 +84,8 @@ class Session:
         """Tell another listener for a while."""
         outer, self._relay.listener = self._relay.listener, listener
         try:
-            yield
+            with self._stand_in.afresh():
+                yield
         finally:
             self._relay.listener = outer
 
@@ -101,7 +105,7 @@ class Session:
 
     def values(self, tensor: Any) -> NDArray[Any] | None:
         """A copy of a tensor's real values, computed if need be; None if they can't be had."""
-        found: NDArray[Any] | None = self._values(tensor)
+        found: NDArray[Any] | None = self._stand_in.host.copied(tensor)
         return found
 
 
@@ -158,12 +162,12 @@ def capturing(listener: Listener, job: Job, cache: Cache) -> Iterator[Session]:
     with Patches() as patches:
         _isolate(patches)
         importer.install(patches)
-        patches.set(builtins, HOOK, relay.loops.passes)
-        host = patches.enter_context(standing_in(relay, job.settings, cache))
+        stand_in = patches.enter_context(standing_in(relay, job.settings, cache))
+        patches.set(builtins, HOOK, partial(relay.loops.passes, stand_in.host.distrust))
         relay.guard.install(
             patches, "rocm-smi" if job.settings.target.startswith("gfx") else "nvidia-smi"
         )
-        yield Session(importer, relay, host.copied)
+        yield Session(importer, relay, stand_in)
 
 
 def importing(settings: Settings | None = None) -> AbstractContextManager[Session]:

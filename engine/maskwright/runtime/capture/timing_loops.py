@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from maskwright.model.launch import Contents, Launch
+from maskwright.model.reasons import Reason, Why
 
 HOOK = "__maskwright_passes__"  # the builtin through which such loops take their range
 _CANDIDATE = re.compile(rb"\bfor \w+ in range\(")
@@ -45,10 +46,10 @@ class TimingLoops:
             for current in self._passes.values():
                 current.append(outline)
 
-    def passes(self, counter: Iterable[Any]) -> Iterable[Any]:
-        return self._watched(counter) if isinstance(counter, range) else counter
+    def passes(self, distrust: Callable[[Reason], None], counter: Iterable[Any]) -> Iterable[Any]:
+        return self._watched(distrust, counter) if isinstance(counter, range) else counter
 
-    def _watched(self, counter: range) -> Iterator[int]:
+    def _watched(self, distrust: Callable[[Reason], None], counter: range) -> Iterator[int]:
         loop, alike = object(), 0
         previous: list[object] = []
         try:
@@ -58,7 +59,9 @@ class TimingLoops:
                 alike = alike + 1 if current == previous else 1
                 previous = current
                 if alike >= _ALIKE_PASSES and (len(counter) - done) * len(current) > _MOST_LAUNCHES:
-                    return self._on_cut(done, len(counter))
+                    distrust(Why.SKIPPED_PASSES())
+                    yield counter[-1]  # it stands for all those in between
+                    return self._on_cut(done + 1, len(counter))
         finally:
             self._passes.pop(loop, None)
 

@@ -12,8 +12,9 @@ from typing import Any
 import torch
 
 from maskwright.model.reasons import Why
+from maskwright.runtime.compat.kernels.autotuner import config_label
 from maskwright.runtime.compat.kernels.compiled import declare_types
-from maskwright.runtime.compat.kernels.hook import LaunchHook, config_label
+from maskwright.runtime.compat.kernels.hook import LaunchHook
 from maskwright.runtime.errors import ForeignInternals
 from maskwright.runtime.patches import Patcher, Patches, returning
 from maskwright.runtime.tensors.allocation import forget_contents

@@ -11,6 +11,7 @@ from maskwright.model.reasons import Why
 from maskwright.runtime.compat.cuda.runtime import Idle
 from maskwright.runtime.patches import Patcher, Patches, returning
 from maskwright.runtime.tensors.allocation import forget_contents
+from maskwright.runtime.tensors.operators import tensors_in
 
 
 class _Profile(Idle):
@@ -40,6 +41,18 @@ class _Blas:
         self.matmul(a, b, out)
 
 
+class _NativeKernel:
+    """A kernel in CUDA C++. It may write any tensor that it is given."""
+
+    set_shared_memory_config = returning(None)
+
+    def __call__(
+        self, grid: Any = None, block: Any = None, args: Any = (), *_: Any, **__: Any
+    ) -> None:
+        for tensor in tensors_in(args or ()):
+            forget_contents(tensor, Why.FROM_NATIVE_KERNEL("CUDA"))
+
+
 def install(patches: Patches) -> None:
     for vendor, library, name in (
         ("nvidia", "cublas", "CublasLt"),
@@ -48,6 +61,7 @@ def install(patches: Patches) -> None:
         if module := getattr(getattr(libtriton, vendor, None), library, None):
             patches.set(module, name, _Blas)
     patches.wrap(torch.utils.data.DataLoader, "_get_iterator", _load_in_this_process)
+    patches.set(torch.cuda, "_compile_kernel", lambda *args, **kwargs: _NativeKernel())
     patches.set(torch.profiler, "profile", _Profile)
     patches.wrap(torch.distributed, "init_process_group", _connect)
 

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from maskwright.runtime.compat.cuda import generators, runtime
 from maskwright.runtime.compat.cuda.tensors import FakeTensors
 from maskwright.runtime.compat.gpus import gpu_for
 from maskwright.runtime.compat.kernels import benchmarks, definitions
+from maskwright.runtime.compat.kernels.autotuner import Tuning
 from maskwright.runtime.compat.kernels.driver import driving
 from maskwright.runtime.compat.kernels.hook import LaunchHook, Observer
 from maskwright.runtime.compat.kernels.lowering import frontend_for
@@ -26,8 +28,23 @@ from maskwright.runtime.tensors.host_reads import Host
 from maskwright.runtime.tensors.tracker import Tracker
 
 
+class StandIn(NamedTuple):
+    host: Host
+    tuning: Tuning
+
+    @contextmanager
+    def afresh(self) -> Iterator[None]:
+        """A stretch of the user's code that owes nothing to the code that ran before it."""
+        outer, self.host.doubt = self.host.doubt, None
+        self.tuning.forget()
+        try:
+            yield
+        finally:
+            self.host.doubt = outer
+
+
 @contextmanager
-def standing_in(observer: Observer, settings: Settings, cache: Cache) -> Iterator[Host]:
+def standing_in(observer: Observer, settings: Settings, cache: Cache) -> Iterator[StandIn]:
     """Inside, code written for a GPU runs on the CPU and its launches go to the observer."""
     gpu, budget_s = gpu_for(settings.target), settings.analysis_budget_s
     torch.set_num_threads(1)  # a thread pool would not survive a fork
@@ -47,12 +64,14 @@ def standing_in(observer: Observer, settings: Settings, cache: Cache) -> Iterato
         reads.install(patches, host)
         benchmarks.install(patches)
         definitions.install(patches)
-        hook = LaunchHook(observer, frontend_for(gpu), cache, budget_s)
+        hook = LaunchHook(observer, frontend_for(gpu), cache, host)
         hook.install(patches)
+        tuning = Tuning(hook, host)
+        tuning.install(patches)
         when_imported(patches, {**inductor.late(hook), **side_effects.LATE})
         patches.wrap(threading.Thread, "_bootstrap_inner", partial(_tracked, host))
         with driving(gpu), Tracker(host):
-            yield host
+            yield StandIn(host, tuning)
 
 
 def _tracked(host: Host, run: Callable[[threading.Thread], None], thread: threading.Thread) -> None:

@@ -29,17 +29,10 @@ def passing_truth(frame: FrameType) -> bool | None:
     return _flow(frame.f_code).passing_truth(frame.f_lasti)
 
 
-def check_follows(frame: FrameType) -> bool:
-    """Whether an `assert` or a `raise` stands later in the function."""
-    return _flow(frame.f_code).last_raise > frame.f_lasti
-
-
 class _Flow:
     def __init__(self, code: CodeType) -> None:
         self.steps = list(dis.get_instructions(code))
         self.index = {step.offset: at for at, step in enumerate(self.steps)}
-        raises = (step.offset for step in self.steps if step.opname == "RAISE_VARARGS")
-        self.last_raise = max(raises, default=-1)
 
     def passing_truth(self, offset: int) -> bool | None:
         while offset not in self.index:  # it may point into an instruction's inline cache

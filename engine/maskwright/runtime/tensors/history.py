@@ -16,7 +16,7 @@ import torch
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from maskwright.model.launch import Contents, Unavailable
+from maskwright.model.launch import Contents, Unavailable, Variation
 from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout, bytes_of, zeroed
 
@@ -57,12 +57,14 @@ class Version:
         "nbytes",
         "step",
         "storage",
+        "varies",
     )
 
     def __init__(self, nbytes: int, storage: Storage = None, missing: Reason | None = None) -> None:
         self.nbytes = nbytes
         self.storage = storage
         self.known: Known | None = None  # per byte; None when all are
+        self.varies: Variation | None = None
         self.missing = missing
         self.step: Step | None = None
         self.cost_s = 0.0  # of the costliest chain of torch operations that leads here
@@ -80,8 +82,10 @@ class Version:
         """Why what is computed from these missing contents is missing too."""
         return FROM_UNWRITTEN if self.never_written else self.missing
 
-    def hold(self, storage: Storage, known: Known | None = None) -> None:
-        self.storage, self.step, self.cost_s = storage, None, 0.0
+    def hold(
+        self, storage: Storage, known: Known | None = None, varies: Variation | None = None
+    ) -> None:
+        self.storage, self.step, self.cost_s, self.varies = storage, None, 0.0, varies
         self.known = None if known is None or known.all() else known
 
     def lose(self, reason: Reason | None) -> None:
@@ -92,7 +96,7 @@ class Version:
         if other.storage is None:
             self.lose(other.missing)
         else:
-            self.hold(other.storage.clone(), other.known)
+            self.hold(other.storage.clone(), other.known, other.varies)
 
     def contents(self, budget_s: float) -> Contents | Unavailable:
         if not resolve(self, budget_s):
@@ -101,7 +105,7 @@ class Version:
             return Unavailable(self.missing or TOO_COSTLY)
         # One object for all launches, so that a large table is hashed and copied once.
         if self._read is None or self._read[0] is not self.storage:
-            self._read = self.storage, Contents(bytes_of(self.storage), self.known)
+            self._read = self.storage, Contents(bytes_of(self.storage), self.known, self.varies)
         return self._read[1]
 
 
@@ -144,7 +148,7 @@ def resolve(wanted: Version, budget_s: float) -> bool:
     """Run the steps that lead to a version. False, with no harm done, if they take too long."""
     if wanted.step is None:
         return True
-    now = time.monotonic()
+    now = time.process_time()
     deadline = min([now + budget_s, *_deadlines])
     _deadlines.append(deadline)
     try:
@@ -160,7 +164,7 @@ def _carry_out(plan: list[Version], deadline: float) -> bool:
     plan.reverse()
     while plan:  # popping lets go of intermediate results
         version = plan.pop()
-        if version.step is not None and time.monotonic() <= deadline:
+        if version.step is not None and time.process_time() <= deadline:
             version.step.run(version, deadline)
         if version.step is not None:
             return False

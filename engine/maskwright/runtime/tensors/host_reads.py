@@ -1,11 +1,13 @@
 """Answers host code that reads the values of a tensor.
 
 The real values are computed where that is quick, and wherever they could become a size or an
-index. Otherwise a check on them passes, so that the launches after it are reached.
+index. Otherwise a check on them passes, so that the launches after it are reached. An assumed
+value that gets any further puts those launches in doubt.
 """
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,10 +18,12 @@ from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.errors import UnknownValue
 from maskwright.runtime.tensors.agreement import DIFFERENCE
 from maskwright.runtime.tensors.allocation import allocation_of, skipped_version, snapshot
-from maskwright.runtime.tensors.branches import caller, check_follows, passing_truth
+from maskwright.runtime.tensors.branches import caller, passing_truth
 from maskwright.runtime.tensors.history import TOO_COSTLY, Snapshot, resolve, untracked
-from maskwright.runtime.tensors.storage import Tensor
+from maskwright.runtime.tensors.operators import mapped
+from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout
 from maskwright.runtime.tensors.uncomputed import Uncomputed, skipped_array
+from maskwright.runtime.tensors.uses import only_checked
 
 NOT_COMPUTED = Why.NOT_COMPUTED()
 
@@ -32,6 +36,15 @@ class Host:
     def __init__(self, budget_s: float) -> None:
         self.budget_s = budget_s  # for computing one value
         self.has_uncomputed = False  # so a NaN may stand for a number that was not computed
+        self.doubt: Reason | None = None  # why the launches from now on may not be the real ones
+
+    def distrust(self, reason: Reason) -> None:
+        self.doubt = self.doubt or reason
+
+    def assume(self, gap: Reason) -> None:
+        """Note that the caller goes on with a value that may be wrong."""
+        if not (self.doubt or only_checked(frame := caller())):
+            self.doubt = Why.ASSUMED(frame.f_lineno, Path(frame.f_code.co_filename).name, gap)
 
     def invented(self, args: Any) -> Reason | None:
         """A reason if the arguments hold a NaN that may stand for an uncomputed number."""
@@ -50,7 +63,7 @@ class Host:
             return tensor
         if version.inexact:
             return None
-        found = snapshot(tensor).tensor(_QUICK_S if version.from_floats else self.budget_s)
+        found = self._read(snapshot(tensor), _QUICK_S if version.from_floats else self.budget_s)
         return None if isinstance(found, Unavailable) else found
 
     def copied(self, tensor: Tensor) -> Any:
@@ -75,7 +88,18 @@ class Host:
                 tensor.untyped_storage().copy_(version.storage)
         elif not version.never_written:
             raise UnknownValue(version.missing or TOO_COSTLY)
+        if version.varies:
+            self.assume(version.varies.reason)
         allocation.skipped = None
+
+    def keep_shared(self, storage: Storage) -> None:
+        """After a deferred write: NumPy may read or write this memory unseen."""
+        if allocation_of(storage).shared:
+            try:
+                with untracked():
+                    self.settle(TorchLayout(torch.uint8, (0,), (1,)).over(storage))
+            except UnknownValue as error:
+                self.assume(error.reason)
 
     def share(self, tensor: Tensor) -> None:
         """Get ready for another library to read and write the memory. Raises UnknownValue."""
@@ -107,9 +131,7 @@ class Host:
         if found is not None:
             return _item(found)
         number = self._uncomputed(tensor)
-        if tensor.dtype.is_floating_point or (
-            number.agreed is not None and check_follows(caller())
-        ):
+        if tensor.dtype.is_floating_point or number.agreed is not None:
             return number
         try:
             return number.compute()
@@ -122,19 +144,23 @@ class Host:
             return float(number)
         if number.agreed is not None:
             return float(number.agreed)
-        found = snapshot(tensor).tensor(_BRIEF_S)
-        return math.nan if isinstance(found, Unavailable) else float(_item(found))
+        found = self._read(snapshot(tensor), _BRIEF_S if only_checked(caller()) else self.budget_s)
+        if not isinstance(found, Unavailable):
+            return float(_item(found))
+        self.assume(found.reason)
+        agreed = snapshot(tensor).version.agreed
+        return math.nan if agreed is None or agreed is DIFFERENCE else float(agreed)
 
     def as_int(self, tensor: Tensor) -> int:
         number = self.item(tensor)
-        if isinstance(number, Uncomputed) and number.agreed == 0 and check_follows(caller()):
+        if isinstance(number, Uncomputed) and number.agreed == 0:
             return 0
         return int(number)
 
     def as_list(self, tensor: Tensor) -> Any:
         found = self.quick(tensor)
         if found is None and not tensor.dtype.is_floating_point:
-            found = snapshot(tensor).tensor(self.budget_s)
+            found = self._read(snapshot(tensor), self.budget_s)
         if found is not None and not isinstance(found, Unavailable):
             with untracked():
                 return _Base.tolist(found)
@@ -154,10 +180,11 @@ class Host:
             self.share(tensor)
             with untracked():
                 return _Base.numpy(tensor.detach(), force=True)
-        found = snapshot(tensor).tensor(self.budget_s if _integral(tensor) else _BRIEF_S)
+        found = self._read(snapshot(tensor), self.budget_s if _integral(tensor) else _BRIEF_S)
         if not isinstance(found, Unavailable):
+            self.share(tensor)
             with untracked():
-                return skipped_array(_Base.numpy(found).copy(), None)
+                return skipped_array(_Base.numpy(tensor.detach(), force=True), None)
         self.has_uncomputed = True
         return skipped_array(np.broadcast_to(np.float32("nan"), tensor.shape), found.reason)
 
@@ -166,7 +193,7 @@ class Host:
         found = self.quick(mask)
         if found is None:
             agreed = self._uncomputed(mask).agreed
-            if agreed is not None and check_follows(caller()):
+            if agreed is not None:
                 if not agreed:
                     return torch.ops.aten.empty([0, mask.dim()], dtype=torch.int64)
                 found = torch.ones_like(mask, dtype=torch.bool)
@@ -179,7 +206,13 @@ class Host:
         pair = [*args[:2], *(kwargs.pop(name) for name in ("input", "other") if name in kwargs)]
         values = [self.quick(each) if isinstance(each, torch.Tensor) else each for each in pair]
         if any(value is None for value in values):
-            return passing_truth(caller()) is not False
+            if (passing := passing_truth(caller())) is not None or only_checked(caller()):
+                return passing is not False
+            try:
+                values = mapped(pair, torch.Tensor, self.real)
+            except UnknownValue as error:
+                self.assume(error.reason)
+                return True
         with untracked():
             return bool(comparison(*values, *args[2:], **kwargs))
 
@@ -187,16 +220,35 @@ class Host:
         then = snapshot(tensor)
         agreed = None if then.version.agreed is DIFFERENCE else then.version.agreed
         self.has_uncomputed = True
-        return Uncomputed(lambda: self._element(then, ()), agreed, _integral(tensor))
+
+        integral = _integral(tensor)
+
+        def compute() -> Any:
+            try:
+                return self._element(then, ())
+            except UnknownValue as error:
+                if agreed is None or (integral and type(agreed) is not bool):
+                    raise
+                self.assume(error.reason)
+                return agreed
+
+        is_harmless = agreed is not None and only_checked(caller())
+        return Uncomputed(compute, agreed if is_harmless else None, integral)
 
     def _element(self, then: Snapshot, index: tuple[int, ...]) -> Any:
         with untracked():
             return _item(self._demand(then)[index])
 
     def _demand(self, then: Snapshot) -> Tensor:
-        found = then.tensor(self.budget_s)
+        found = self._read(then, self.budget_s)
         if isinstance(found, Unavailable):
             raise UnknownValue(found.reason)
+        return found
+
+    def _read(self, then: Snapshot, budget_s: float) -> Tensor | Unavailable:
+        found = then.tensor(budget_s)
+        if then.version.varies:
+            self.assume(then.version.varies.reason)
         return found
 
 

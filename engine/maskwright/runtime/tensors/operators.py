@@ -17,7 +17,10 @@ def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_METADATA_ONLY = names("_unsafe_view is_same_size is_set_to is_pinned set_ _reshape_alias")
+_METADATA_ONLY = names(
+    "_unsafe_view unsafe_split unsafe_split_with_sizes is_same_size is_set_to is_pinned set_ "
+    "_reshape_alias"
+)
 _ALLOCATING = names("empty empty_like empty_strided empty_permuted new_empty new_empty_strided")
 _ZEROING = names("zeros zeros_like new_zeros")
 _SHAPE_READING = _ALLOCATING | _ZEROING | names(
@@ -153,3 +156,9 @@ def broadcast_size(tensors: Sequence[Tensor]) -> int:
             if size != 1:
                 sizes[axis] = size
     return math.prod(sizes.values())
+
+
+def is_for_gpu_only(error: RuntimeError) -> bool:
+    """Whether an operator failed because a CPU lacks it for that element type."""
+    phrases = ("not implemented for", "Unsupported dtype")
+    return isinstance(error, NotImplementedError) or any(each in str(error) for each in phrases)

@@ -13,11 +13,13 @@ import torch
 from maskwright.runtime.patches import Patches
 from maskwright.runtime.tensors.agreement import assume
 from maskwright.runtime.tensors.allocation import skipped_version
+from maskwright.runtime.tensors.branches import caller
 from maskwright.runtime.tensors.history import untracked
 from maskwright.runtime.tensors.host_reads import Host
 from maskwright.runtime.tensors.operators import tensors_in
 from maskwright.runtime.tensors.storage import Tensor
-from maskwright.runtime.tensors.uncomputed import SkippedArray, Uncomputed
+from maskwright.runtime.tensors.uncomputed import SkippedArray, Uncomputed, computed
+from maskwright.runtime.tensors.uses import only_checked
 
 _NUMPY_ASSERTS = (
     "assert_allclose",
@@ -80,7 +82,9 @@ def _quick(host: Host, value: Any) -> bool:
 
 
 def _of_numbers(usual: bool, original: Any, *args: Any, **kwargs: Any) -> Any:
-    return usual if Uncomputed in map(type, args) else original(*args, **kwargs)
+    if Uncomputed in map(type, args) and only_checked(caller()):
+        return usual
+    return original(*map(computed, args), **kwargs)
 
 
 def _differentiate_once(original: Any, func: Any, inputs: Any, *args: Any, **kwargs: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch._meta_registrations
 
+from maskwright.runtime.tensors.cuda_results import CORRECTIONS
 from maskwright.runtime.tensors.operators import Operator, mapped, tensors_in
 from maskwright.runtime.tensors.storage import CPU, Tensor, TorchLayout, zeroed
 
@@ -158,6 +159,8 @@ def _apply(operator: Operator, rule: Any, args: Any, kwargs: dict[str, Any]) -> 
         return results[-1]
 
     returned = rule(*args, **kwargs)
+    if (correct := CORRECTIONS.get(operator.name)) and not operator.written:
+        returned = correct(args, returned)
     if isinstance(returned, tuple):
         returned = tuple(returned)  # Python rules return named tuples
     return Outcome(

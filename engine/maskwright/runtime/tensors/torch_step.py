@@ -8,9 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from maskwright.model.launch import Variation
 from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.tensors.history import Known, Snapshot, Version, flags_of
-from maskwright.runtime.tensors.operators import Operator, mapped, names, tensors_in
+from maskwright.runtime.tensors.operators import (
+    Operator,
+    is_for_gpu_only,
+    mapped,
+    names,
+    tensors_in,
+)
 from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout, allocate, zeroed
 
 # They write some elements of their first argument and leave the others as they were.
@@ -71,16 +78,26 @@ class TorchStep:
             return operand.layout.over(operand.version.storage)
 
         args, kwargs = mapped((self.args, self.kwargs), Operand, tensor)
-        returned = self._seeded(args, kwargs)
+        varies = self._variation()
+        try:
+            returned = self._seeded(args, kwargs)
+        except RuntimeError as error:
+            if self.targets or not is_for_gpu_only(error):
+                raise
+            returned = self._seeded(*mapped((args, kwargs), torch.Tensor, torch.Tensor.double))
         for operand in self.operands:
             if operand.target is not None and (known := written[operand.target][1]) is not None:
                 flags_of(known, operand.layout)[self._reached(args, kwargs)] = True
         for (target, _), (storage, known) in zip(self.targets, written, strict=True):
             if version := target():
-                version.hold(storage, known)
+                version.hold(storage, known, varies)
         for result, value in zip(self.results, tensors_in([returned]), strict=False):
             if result is not None and (version := result[0]()):
-                version.hold(_laid_out(value, result[1], version.nbytes))
+                version.hold(_laid_out(value, result[1], version.nbytes), None, varies)
+
+    def _variation(self) -> Variation | None:
+        found = (each.version and each.version.varies for each in self.operands)
+        return next((Variation(varies.reason) for varies in found if varies), None)
 
     def _before(self, index: int) -> tuple[Storage, Known | None]:
         """A copy of a target's old contents."""
@@ -131,7 +148,7 @@ class TorchStep:
         for operand in operands:
             flags_of(known, operand.layout)[...] = False
         if known.any():
-            version.hold(old.storage.clone(), known)
+            version.hold(old.storage.clone(), known, old.varies)
         else:
             version.lose(reason)
 

@@ -7,7 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from maskwright.runtime.patches import returning
-from maskwright.runtime.tensors import shapes
+from maskwright.runtime.tensors import cuda_results, graphs, shapes
 from maskwright.runtime.tensors.allocation import allocation_of, register
 from maskwright.runtime.tensors.deferring import Request, defer, resize
 from maskwright.runtime.tensors.history import NEVER_WRITTEN, Version
@@ -17,6 +17,7 @@ from maskwright.runtime.tensors.operators import (
     Operator,
     broadcast_size,
     describe,
+    is_for_gpu_only,
     mapped,
     tensors_in,
 )
@@ -61,6 +62,12 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
             return special(*args, **kwargs)
         if operator.custom:
             return self._run_custom(call, args, kwargs)
+        if graphs.recording and not operator.allocating:
+            return graphs.record_operator(operator, args, kwargs, self._dispatch)
+        return self._dispatch(operator, args, kwargs)
+
+    def _dispatch(self, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
+        call = operator.call
         if operator.takes_device:
             device = kwargs.get("device")
             if device is not None and device.type == "meta":
@@ -86,7 +93,8 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
         request = Request(operator, args, kwargs, tensors, targets, bool(tensors), doubt)
         if kwargs.get("layout") not in (None, torch.strided):
             return self._run_on_real_values(request)
-        ready = not doubt  # all that the call reads, or leaves in place, is in memory
+        # All that the call reads, or leaves in place, is in memory, and a CPU lays it out alike.
+        ready = not doubt and operator.name not in cuda_results.CORRECTIONS
         for tensor in tensors:
             if tensor.is_meta or tensor.layout is not torch.strided:
                 request.on_host = False
@@ -105,7 +113,7 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
             if ready and (returned := _run_if_cheap(request)) is not _NOT_RUN:
                 return returned
             if operator.in_place:
-                return defer(request, None, self._host.budget_s)
+                return self._defer(request, None)
 
         outcome = shapes.predict(operator, args, kwargs)
         if outcome is None:
@@ -118,7 +126,13 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
         request.cost_s = outcome.cost_s
         if ready and (returned := _run_if_cheap(request)) is not _NOT_RUN:
             return returned
-        return defer(request, outcome, self._host.budget_s)
+        return self._defer(request, outcome)
+
+    def _defer(self, request: Request, outcome: shapes.Outcome | None) -> Any:
+        returned = defer(request, outcome, self._host.budget_s)
+        for target in request.targets:
+            self._host.keep_shared(target.untyped_storage())
+        return returned
 
     def _run_unpredictable(self, request: Request) -> Any:
         """The result's shape depends on values, so those are needed now: of masks, only."""
@@ -167,8 +181,8 @@ def _run_if_cheap(request: Request) -> Any:
     try:
         return _run(request)
     except RuntimeError as error:
-        if isinstance(error, NotImplementedError) or "not implemented for" in str(error):
-            return _NOT_RUN  # only a GPU has it for this dtype
+        if is_for_gpu_only(error):
+            return _NOT_RUN
         raise
 
 

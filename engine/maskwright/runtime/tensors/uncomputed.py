@@ -12,6 +12,7 @@ import numpy as np
 from maskwright.model.reasons import Reason
 from maskwright.runtime.errors import UnknownValue
 from maskwright.runtime.tensors.branches import caller, passing_truth
+from maskwright.runtime.tensors.uses import only_checked
 
 
 class Uncomputed(float):
@@ -136,9 +137,12 @@ class SkippedArray(np.ndarray):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function in (np.allclose, np.array_equal, np.array_equiv):
-            return passing_truth(caller()) is not False
+            if (passing := passing_truth(caller())) is not None or only_checked(caller()):
+                return passing is not False
+            _require_real(*args[:2])
+            return function(*map(_plain, args), **kwargs)
         if function in (np.nonzero, np.flatnonzero, np.argwhere, np.argsort, np.argmax, np.argmin):
-            self._require_real()
+            _require_real(self)
         return super().__array_function__(function, types, args, kwargs)
 
     def __getitem__(self, index: Any) -> Any:
@@ -154,20 +158,34 @@ class SkippedArray(np.ndarray):
         passing = passing_truth(caller())
         if passing is not None:
             return passing
-        self._require_real()
+        _require_real(self)
         return bool(_plain(self))
 
     def __int__(self) -> int:
-        self._require_real()
+        _require_real(self)
         return int(_plain(self))
 
     def __index__(self) -> int:
-        self._require_real()
+        _require_real(self)
         return operator.index(_plain(self))
 
-    def _require_real(self) -> None:
-        if self.reason:
-            raise UnknownValue(self.reason)
+    def item(self, *index: Any) -> Any:
+        return self._escaping().item(*index)
+
+    def tolist(self) -> Any:
+        return self._escaping().tolist()
+
+    def _escaping(self) -> Any:
+        """A NaN shows that it is no real value, but what is computed from it may not."""
+        if self.dtype.kind != "f" and not only_checked(caller()):
+            _require_real(self)
+        return _plain(self)
+
+
+def _require_real(*values: Any) -> None:
+    for value in values:
+        if isinstance(value, SkippedArray) and value.reason:
+            raise UnknownValue(value.reason)
 
 
 def skipped_array(values: Any, reason: Reason | None) -> SkippedArray:

@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 
+from maskwright.runtime.compat.cuda import autocast
 from maskwright.runtime.compat.cuda.tensors import GPU
 from maskwright.runtime.compat.gpus import Gpu
 from maskwright.runtime.patches import Patches, returning
+from maskwright.runtime.tensors import graphs
 from maskwright.runtime.tensors.operators import names
 
 ELAPSED_MS = 1.0  # what every measurement of time gives
@@ -29,7 +31,7 @@ _GIVING_ZERO = names(
 
 
 class Idle(contextlib.ContextDecorator):
-    """A stream, an event, a graph or a context in which nothing is ever pending."""
+    """A stream, an event or a context in which nothing is ever pending."""
 
     cuda_stream = cuda_event = stream_id = device_index = idx = priority = 0
     device = GPU
@@ -50,13 +52,12 @@ class Idle(contextlib.ContextDecorator):
     query = returning(True)
     elapsed_time = returning(ELAPSED_MS)
     synchronize = record = wait = wait_event = wait_stream = returning(None)
-    capture_begin = capture_end = replay = reset = pool = returning(None)
 
 
 _IDLE_CLASSES = {
     name: type(name, (Idle,), {})
     for name in names(
-        "Stream ExternalStream Event CUDAGraph StreamContext stream graph device device_of "
+        "Stream ExternalStream Event StreamContext stream device device_of "
         "device_index _DeviceGuard"
     )
 }
@@ -71,7 +72,9 @@ def install(patches: Patches, gpu: Gpu) -> None:
         **_IDLE_CLASSES,
         "is_available": returning(True),
         "is_initialized": returning(True),
-        "is_current_stream_capturing": returning(False),
+        "is_current_stream_capturing": lambda: bool(graphs.recording),
+        "CUDAGraph": graphs.CUDAGraph,
+        "graph": graphs.Capturing,
         "is_bf16_supported": returning(True),
         "is_tf32_supported": returning(gpu.capability >= (8, 0)),
         "device_count": returning(1),
@@ -91,6 +94,7 @@ def install(patches: Patches, gpu: Gpu) -> None:
     for module in (*modules, getattr(torch, "accelerator", None)):
         patches.update(module, {n: a for n, a in answers.items() if hasattr(module, n)})
     patches.set(torch.cuda, "get_device_capability", returning(gpu.capability))
+    patches.callback(graphs.recording.clear)
     patches.set(torch, "get_device_module", _device_module)
     patches.set(torch._C, "_cuda_getCurrentRawStream", returning(0))
     patches.set(torch.version, "cuda", "12.8" if gpu.backend == "cuda" else None)
@@ -103,7 +107,7 @@ def install(patches: Patches, gpu: Gpu) -> None:
         patches.set(torch.cuda.nvtx, name, returning(0))
     patches.update(torch.cuda.profiler, {"profile": Idle, "start": Idle, "stop": Idle})
     patches.update(torch.cuda, _TYPED_CONSTRUCTORS)
-    _install_autocast(patches)
+    autocast.install(patches)
     _install_eager_mode(patches)
 
 
@@ -143,18 +147,6 @@ _TYPED_CONSTRUCTORS = {
     f"{kind}Tensor": _typed_constructor(f"{kind}Tensor")
     for kind in names("Float Double Half BFloat16 Long Int Short Char Byte Bool")
 }
-
-
-def _install_autocast(patches: Patches) -> None:
-    """Mirror CUDA's autocast state to the CPU's, which is the one that takes effect."""
-
-    def mirrored(setter: Any, *args: Any) -> None:
-        setter(*args)
-        if args[0] == "cuda":
-            setter("cpu", *args[1:])
-
-    patches.wrap(torch, "set_autocast_enabled", mirrored)
-    patches.wrap(torch, "set_autocast_dtype", mirrored)
 
 
 def _install_eager_mode(patches: Patches) -> None:

@@ -169,6 +169,8 @@ def _to(tensor: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor
         args = (args[0].device, args[0].dtype, *args[1:])
     if "memory_format" in kwargs and kwargs["memory_format"] is None:
         del kwargs["memory_format"]
+    if len(args) > 1 and type(args[-1]) is type(args[-2]) is bool:  # `non_blocking` and `copy`
+        args, copy = args[:-1], args[-1]
     device, dtype, _, memory_format = torch._C._nn._parse_to(*args, **kwargs)
     options = {} if memory_format is None else {"memory_format": memory_format}
     if device is not None and device.type not in ("cpu", "cuda"):

@@ -69,6 +69,15 @@ class Arguments:
     def storage(self, buffer: Buffer) -> Storage | None:
         return self._storages[buffer]()
 
+    def has(self, storage: Storage) -> bool:
+        return id(storage) in self._buffers
+
+    def buffer_in(self, storage: Storage) -> Buffer:
+        return self._buffers[id(storage)]
+
+    def version_in(self, storage: Storage) -> Version:
+        return self.versions[self.buffer_in(storage)]
+
     def renewed(self) -> tuple[tuple[Argument, ...], tuple[View, ...], dict[Buffer, Buffer]]:
         """The passed and exposed arguments over new buffers, and the new buffer for each old one.
 

@@ -26,7 +26,10 @@ class CompiledStandIn:
         kernel: Function,
         constants: dict[str, Any],
         options: dict[str, Any],
+        relaunch: Callable[[Any, dict[str, Any]], None],
     ) -> None:
+        self.before_launch: Callable[[], None] = lambda: None
+        self._relaunch = relaunch
         self._frontend = frontend
         self._kernel = kernel
         self._constants = constants
@@ -41,7 +44,11 @@ class CompiledStandIn:
         """The stand-in for `triton.compile`."""
         declare_types(src.fn, src.signature)
         constants = {src.fn.arg_names[at[0]]: v for at, v in src.constants.items() if len(at) == 1}
-        return cls(frontend, src.fn, constants, dict(options or {}))
+
+        def launch(grid: Any, values: dict[str, Any]) -> None:
+            src.fn.run(grid=grid, warmup=False, **values)
+
+        return cls(frontend, src.fn, constants, dict(options or {}), launch)
 
     @property
     def metadata(self) -> SimpleNamespace:
@@ -66,7 +73,8 @@ class CompiledStandIn:
         if len(args) < len(names):
             names = [name for name in names if name not in self._constants]
         values = {**self._options, **dict(zip(names, args, strict=True)), **self._constants}
-        self._kernel.run(grid=grid, warmup=False, **values)
+        self.before_launch()
+        self._relaunch(grid, values)
 
 
 def declare_types(kernel: Function, signature: Mapping[str, Any]) -> None:

@@ -1,12 +1,13 @@
 """A digest of all that a kernel's IR depends on, apart from line numbers."""
 
 import dataclasses
+import dis
 import enum
 import hashlib
 import re
 from collections.abc import Iterable
-from functools import lru_cache, partial
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from functools import cached_property, lru_cache, partial
+from types import BuiltinFunctionType, CodeType, DynamicClassAttribute, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ _FIXED = {"triton", "builtins", "math", "operator", "_operator", "functools", "i
 _PLAIN = (int, float, complex, str, bytes, type(None), tl.dtype, torch.dtype, np.generic, range)
 _DOTTED_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\s*\.\s*\w+)*")
 _LITERALS = {int, float, bool, str, type(None)}
+# Python code with these, or with an import, may give another result although its text is the same.
+_READING = {"open", "eval", "exec", "__import__", "globals", "knobs"}
+_IMPORT = dis.opmap["IMPORT_NAME"]
 _ABSENT = object()
 
 
@@ -44,12 +48,13 @@ class Fingerprint:
         self.digest: str = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
     def _add(self, value: Any) -> None:
-        if isinstance(value, _PLAIN) or _is_flat(value):
+        if (isinstance(value, _PLAIN) and not isinstance(value, enum.Enum)) or _is_flat(value):
             self._parts.append(f"{type(value).__name__} {value!r}")
         elif isinstance(value, tl.constexpr):
             self._add_all("constexpr", [value.value])
         elif isinstance(value, tuple | list | tl.tuple):
-            self._add_all(f"{type(value).__name__}{getattr(value, '_fields', '')}", value)
+            kind = f"{type(value).__name__}{getattr(value, '_fields', '')}"
+            self._add_all(kind, [*value, *_own_members(type(value))])
         elif id(value) in self._seen:
             self._parts.append(f"again {self._seen[id(value)][0]}")
         else:
@@ -79,15 +84,17 @@ class Fingerprint:
             members = [item for item in vars(value).items() if _is_member(*item)]
             self._add_all(value.__qualname__, [value.__bases__, members])
         elif isinstance(value, enum.Enum):
-            self._add_all(repr(value), [value.value])
+            self._add_all(repr(value), [value.value, *_own_members(type(value))])
         elif isinstance(value, dict):
             self._add_all("dict", value.items())
         elif isinstance(value, set | frozenset):
             self._add_all("set", sorted(value, key=repr))
         elif isinstance(value, staticmethod | classmethod):
             self._add(value.__func__)
-        elif isinstance(value, property):
+        elif isinstance(value, property | DynamicClassAttribute):
             self._add(value.fget)
+        elif isinstance(value, cached_property):
+            self._add(value.func)
         elif isinstance(value, partial):
             self._add_all("partial", [value.func, value.args, value.keywords])
         elif dataclasses.is_dataclass(value) or _is_fixed(type(value).__module__):
@@ -133,6 +140,8 @@ class Fingerprint:
     def _add_code(self, code: CodeType) -> list[str]:
         names = list(code.co_names)
         self._parts += [code.co_code.hex(), *names]
+        if _IMPORT in code.co_code[::2] or not _READING.isdisjoint(names):
+            self._add_identity(code)
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
                 names += self._add_code(constant)
@@ -164,6 +173,26 @@ def _is_fixed_definition(value: Any) -> bool:
         return False  # Triton builds these classes from the user's
     definition = isinstance(value, JITCallable | FunctionType | BuiltinFunctionType | type)
     return definition and hasattr(value, "__qualname__") and _is_fixed(value.__module__)
+
+
+def _own_members(kind: type) -> list[tuple[str, Any]]:
+    """What a user's subclass of a tuple or an Enum adds, without what Python generates."""
+    if kind in (tuple, list):
+        return []
+    own = (each for each in kind.__mro__ if not _is_generated(each))
+    return [
+        (name, member)
+        for each in own
+        for name, member in vars(each).items()
+        if not name.startswith("_") or isinstance(member, FunctionType | property)
+        if name not in getattr(kind, "_fields", getattr(kind, "__members__", ()))
+        if not _is_generated(member)
+    ]
+
+
+def _is_generated(value: Any) -> bool:
+    module = getattr(value, "__module__", None) if isinstance(value, type | FunctionType) else None
+    return _is_fixed(module) or (module or "").startswith(("enum", "collections", "namedtuple_"))
 
 
 def _is_member(name: str, value: Any) -> bool:

@@ -1,29 +1,33 @@
-"""Takes the place of Triton's launcher and autotuner."""
+"""Takes the place of Triton's launcher."""
 
 import operator
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import starmap
 from typing import Any, Protocol
 
 import torch
 import triton
-from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITCallable, JITFunction
 
 from maskwright.model.cache import Cache
 from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
+from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.compat.kernels.arguments import Arguments, Exposures, with_numbers
 from maskwright.runtime.compat.kernels.compile_errors import StaticAssertFailure
 from maskwright.runtime.compat.kernels.compiled import CompiledStandIn
+from maskwright.runtime.compat.kernels.effects import take_effect
 from maskwright.runtime.compat.kernels.fingerprint import Fingerprint
 from maskwright.runtime.compat.kernels.functions import Function, identify
 from maskwright.runtime.compat.kernels.kernel_call import KernelCall
-from maskwright.runtime.compat.kernels.lowering import Frontend, Lowerer
+from maskwright.runtime.compat.kernels.lowering import Binding, Frontend, Lowerer
 from maskwright.runtime.patches import Patches
+from maskwright.runtime.tensors import graphs
+from maskwright.runtime.tensors.host_reads import Host
 
 
 class Observer(Protocol):
@@ -34,7 +38,7 @@ class Observer(Protocol):
 
 
 @dataclass
-class _Sweep:
+class Sweep:
     """The configs of one autotuned call. Only one of them leaves its mark on the tensors."""
 
     config: str = ""
@@ -42,26 +46,21 @@ class _Sweep:
     ruled_out: list[tuple[KernelCall, CompileFailure, str]] = field(default_factory=list)
     refused: list[KernelCall] = field(default_factory=list)
     sources: dict[int, Fingerprint] = field(default_factory=dict)
+    captured: list[tuple[str, Callable[[], None]]] = field(default_factory=list)  # for a graph
 
 
 class LaunchHook:
-    def __init__(
-        self, observer: Observer, frontend: Frontend, cache: Cache, budget_s: float
-    ) -> None:
+    def __init__(self, observer: Observer, frontend: Frontend, cache: Cache, host: Host) -> None:
         self._observer = observer
         self._frontend = frontend
         self._lowerer = Lowerer(cache)
-        self._budget_s = budget_s
+        self._host = host
         self._exposures = Exposures()
-        self._sweep: _Sweep | None = None
-        self._benched: list[
-            KernelCall
-        ] = []  # told already, and one of them is about to be made for real
+        self._sweep: Sweep | None = None
+        self._benched: list[KernelCall] = []  # told already, and one is about to be made for real
 
     def install(self, patches: Patches) -> None:
         patches.set(JITFunction, "run", lambda *args, **kwargs: self.run(*args, **kwargs))
-        patches.set(Autotuner, "run", lambda *args, **kwargs: self._tune(*args, **kwargs))
-        patches.set(Autotuner, "_bench", lambda *args, **kwargs: self._bench(*args, **kwargs))
         # Triton's own hash parses the function and all that it calls.
         patches.set(JITCallable, "__hash__", object.__hash__)
         never = property(lambda knobs: False, lambda knobs, value: None)
@@ -89,11 +88,46 @@ class LaunchHook:
         binding_s = time.perf_counter() - started
         constants = {p.name: bound[p.name] for p in function.params if p.is_constexpr}
         if not warmup:
-            programs = _grid(grid(bound) if callable(grid) else grid)
-            arguments = Arguments(binding, bound, self._budget_s)
-            arguments.expose(self._exposures.live())
-            self._launch(KernelCall(binding, bound, arguments, programs, self._lowerer), binding_s)
-        return CompiledStandIn(self._frontend, function, constants, binding.options)
+            self._start(binding, bound, grid, binding_s)
+        relaunch = partial(self._relaunch, binding)
+        return CompiledStandIn(self._frontend, function, constants, binding.options, relaunch)
+
+    def _relaunch(self, first: Binding, grid: Any, values: dict[str, Any]) -> None:
+        """Launch a binary again. It keeps what it was specialised on, whatever it is given."""
+        values = {name: with_numbers(value) for name, value in values.items()}
+        bound, now = self._frontend.bind(first.function, (), values)
+        pairs = list(zip(bound, first.specialization, now.specialization, strict=True))
+        bound |= {name: value for name, (kind, value), _ in pairs if kind == "constexpr"}
+        self._start(first, bound, grid, doubt=next(filter(None, starmap(_mismatch, pairs)), None))
+
+    def _start(
+        self,
+        binding: Binding,
+        bound: dict[str, Any],
+        grid: Any,
+        binding_s: float = 0.0,
+        doubt: Reason | None = None,
+    ) -> None:
+        programs = _grid(grid(bound) if callable(grid) else grid)
+        if graphs.recording:
+            return self._capture(partial(self._start, binding, bound, programs, 0.0, doubt))
+        arguments = Arguments(binding, bound, self._host.budget_s)
+        arguments.expose(self._exposures.live())
+        call = KernelCall(binding, bound, arguments, programs, self._lowerer)
+        call.doubt = doubt or self._host.doubt
+        self._launch(call, binding_s)
+
+    def _capture(self, start: Callable[[], None]) -> None:
+        """Add a launch to the graph, as one with the other configs of its call."""
+        sweep = self._sweep or Sweep()
+        if not sweep.captured:
+            graphs.recording[0].work.append(partial(self._replay, sweep.captured))
+        sweep.captured.append((sweep.config, start))
+
+    def _replay(self, captured: list[tuple[str, Callable[[], None]]]) -> None:
+        with self.sweeping() as sweep:
+            for sweep.config, start in captured:
+                start()
 
     def _launch(self, call: KernelCall, binding_s: float) -> None:
         with self.sweeping() as sweep:
@@ -113,75 +147,41 @@ class LaunchHook:
             sweep.calls.append(call)
 
     @contextmanager
-    def sweeping(self) -> Iterator[_Sweep]:
+    def sweeping(self) -> Iterator[Sweep]:
         """A context in which launches are alternatives to one another."""
         if self._sweep is not None:
             yield self._sweep
             return
-        sweep = self._sweep = _Sweep()
+        sweep = self._sweep = Sweep()
         try:
             yield sweep
         finally:
             self._sweep, self._benched = None, []
-        if sweep.calls:
-            sweep.calls[-1].take_effect()
-        elif sweep.ruled_out and not sweep.refused:
+        calls = sweep.calls or sweep.refused[-1:]
+        if sweep.ruled_out and not calls:
             call, failure, config = sweep.ruled_out[0]
             self._observer.refused(identify(call.binding.function), failure, config)
-            call.take_effect()
-        elif sweep.refused:
-            sweep.refused[-1].take_effect()
+            calls = [call]
+        for storage in take_effect(calls):
+            self._host.keep_shared(storage)
 
-    def _tune(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-        configs = list(tuner.prune_configs(kwargs)) if len(tuner.configs) > 1 else tuner.configs
-        tuner.best_config, result = configs[0], None
-        key = _tuning_key(tuner, kwargs)
-        first_time = len(configs) > 1 and key not in tuner.cache
-        with self.sweeping() as sweep:
-            for config in configs:
-                accepted = len(sweep.calls)
-                compiled = self._try_config(tuner, config, args, kwargs, reset=first_time)
-                if len(sweep.calls) > accepted or result is None:
-                    tuner.best_config, result = config, compiled
-        tuner.cache[key], tuner.nargs = tuner.best_config, None
-        return result
-
-    def _try_config(
-        self, tuner: Any, config: Any, args: Any, kwargs: dict[str, Any], reset: bool
-    ) -> Any:
-        options = config.all_kwargs()
-        named = {**tuner.nargs, **kwargs, **options}
-        if config.pre_hook is not None:
-            config.pre_hook(named)
-        if reset and (tuner.reset_to_zero or tuner.user_defined_pre_hook):
-            tuner.pre_hook(named, reset_only=True)
-        with self.sweeping() as sweep:
-            sweep.config = config_label(config)
-            return tuner.fn.run(*args, **kwargs, **options)
-
-    def _bench(self, tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
-        """Check one config, for autotuners that search by themselves and then launch one."""
-        outer, self._sweep = self._sweep, _Sweep()
+    @contextmanager
+    def benching(self) -> Iterator[Sweep]:
+        """A context whose launches are checked, and have no effect."""
+        outer, self._sweep = self._sweep, Sweep()
         try:
-            self._try_config(tuner, config, args, kwargs, reset=True)
+            yield self._sweep
             self._benched += self._sweep.calls
-            return [1.0 if self._sweep.calls else float("inf")] * 3
         finally:
             self._sweep = outer
 
 
-def config_label(config: Any) -> str:
-    shown = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
-    if config.num_ctas != 1:
-        shown["num_ctas"] = config.num_ctas
-    return ", ".join(f"{name}={value}" for name, value in shown.items() if value is not None)
-
-
-def _tuning_key(tuner: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    given = {name: v for name, v in (tuner.nargs | kwargs).items() if name in tuner.arg_names}
-    dtypes = (str(value.dtype) for value in given.values() if hasattr(value, "dtype"))
-    return *(given[name] for name in tuner.keys if name in given), *dtypes
+def _mismatch(name: str, then: tuple[Any, Any], now: tuple[Any, Any]) -> Reason | None:
+    """How an argument breaks what a binary was specialised on."""
+    if then[0] == "constexpr":
+        return Why.SPECIALISED(name, Why.EQUAL_TO(1)) if then[1] == 1 and now != then else None
+    is_aligned = str(now[1]).count("D") >= str(then[1]).count("D")
+    return None if is_aligned else Why.SPECIALISED(name, Why.ALIGNED())
 
 
 def _grid(sizes: Any) -> tuple[int, int, int]:

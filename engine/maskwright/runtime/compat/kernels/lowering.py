@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import os
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
@@ -23,9 +24,11 @@ from maskwright.runtime.compat.kernels.compile_errors import (
 from maskwright.runtime.compat.kernels.driver import driving, target_of
 from maskwright.runtime.compat.kernels.fingerprint import Fingerprint
 from maskwright.runtime.compat.kernels.functions import Function, def_lines, relocated
+from maskwright.runtime.patches import Patches
 
 # Launch options that autotuning varies, and that the frontend seldom reads.
 TUNING_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
+_NO_LINES = "TRITON_DISABLE_LINE_INFO"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,11 @@ class Binding:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         fixed = {k: v for k, v in self.options.items() if k not in TUNING_OPTIONS}
-        context = (triton.__version__, repr(self.frontend.target), sorted(fixed.items()))
+        knobs = (
+            triton.knobs.language.fp32_default,
+            triton.knobs.compilation.allow_non_constexpr_globals,
+        )
+        context = (triton.__version__, repr(self.frontend.target), sorted(fixed.items()), knobs)
         if id(self.function) not in self.sources:
             self.sources[id(self.function)] = Fingerprint(self.function)
         return Fingerprint(self.specialization, context, extending=self.sources[id(self.function)])
@@ -100,7 +107,9 @@ class Frontend:
         source_type = GluonASTSource if function.is_gluon() else ASTSource
         source = source_type(function, signature, constexprs, attributes)
         watched = WatchedOptions(options)
-        with driving(self.gpu):
+        with driving(self.gpu), Patches() as patches:
+            if _NO_LINES in os.environ:  # the frontend's C++ part reads it
+                patches.callback(os.environ.__setitem__, _NO_LINES, os.environ.pop(_NO_LINES))
             codegen, modules = backend.get_codegen_implementation(options), backend.get_module_map()
             return source.make_ir(self.target, watched, codegen, modules, self._context), watched
 

@@ -1,0 +1,150 @@
+"""Takes the place of Triton's autotuner. Any config that it would time may win."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from triton.runtime.autotuner import Autotuner
+
+from maskwright import analysis
+from maskwright.model.reasons import Why
+from maskwright.runtime.compat.kernels.compiled import CompiledStandIn
+from maskwright.runtime.compat.kernels.effects import mark_repeated
+from maskwright.runtime.compat.kernels.hook import LaunchHook
+from maskwright.runtime.compat.kernels.kernel_call import KernelCall
+from maskwright.runtime.patches import Patches
+from maskwright.runtime.tensors.allocation import allocation_of
+from maskwright.runtime.tensors.host_reads import Host
+from maskwright.runtime.tensors.storage import Storage
+from maskwright.runtime.tensors.uses import only_checked
+
+Key = tuple[Any, ...]
+
+
+class Tuning:
+    def __init__(self, hook: LaunchHook, host: Host) -> None:
+        self._hook, self._host = hook, host
+        self._candidates: dict[tuple[Any, Key], list[Any]] = {}  # for the keys that were tuned
+        self._undecided: set[Any] = set()  # the tuners whose latest call had several
+
+    def install(self, patches: Patches) -> None:
+        patches.set(Autotuner, "run", lambda *args, **kwargs: self._run(*args, **kwargs))
+        patches.set(Autotuner, "_bench", lambda *args, **kwargs: self._bench(*args, **kwargs))
+        patches.set(Autotuner, "best_config", property(self._best_config, _set_best_config))
+
+    def forget(self) -> None:
+        """Make the next calls tune again, as in a new process."""
+        for tuner, key in self._candidates:
+            tuner.cache.pop(key, None)
+        self._candidates.clear()
+
+    def _best_config(self, tuner: Any) -> Any:
+        if "best_config" not in vars(tuner):
+            raise AttributeError("best_config")
+        if tuner in self._undecided and not only_checked(sys._getframe(1)):
+            self._use_winner(tuner)
+        return vars(tuner)["best_config"]
+
+    def _use_winner(self, tuner: Any) -> None:
+        self._host.distrust(Why.WINNER_USED(tuner.base_fn.__name__))
+
+    def _run(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+        key, configs, is_timed = _tuning_key(tuner, kwargs), tuner.configs, False
+        if len(configs) > 1 and key in tuner.cache:
+            configs = self._candidates.get((tuner, key), [tuner.cache[key]])
+        elif len(configs) > 1:
+            configs = self._candidates[tuner, key] = list(tuner.prune_configs(kwargs))
+            is_timed = len(configs) > 1
+        sweep = partial(self._sweep, tuner, configs, args, kwargs, is_timed)
+        best, result, calls = sweep()
+        if (
+            is_timed
+            and calls
+            and not configs[-1].pre_hook
+            and self._repeats_matter(tuner, calls[-1], kwargs)
+        ):
+            best, result, _ = sweep()
+        tuner.cache[key], tuner.best_config, tuner.nargs = best, best, None
+        (self._undecided.add if len(configs) > 1 else self._undecided.discard)(tuner)
+        if len(configs) > 1 and isinstance(result, CompiledStandIn):
+            result.before_launch = partial(self._use_winner, tuner)
+        return result
+
+    def _sweep(
+        self,
+        tuner: Any,
+        configs: list[Any],
+        args: Any,
+        kwargs: dict[str, Any],
+        is_timed: bool,
+    ) -> tuple[Any, Any, list[KernelCall]]:
+        """Launch each config. Returns the last that compiles, its binary, and the calls."""
+        best, result = configs[0], None
+        with self._hook.sweeping() as sweep:
+            for config in configs:
+                accepted = len(sweep.calls)
+                compiled = self._launch(tuner, config, args, kwargs, reset=is_timed)
+                if len(sweep.calls) > accepted or result is None:
+                    best, result = config, compiled
+        return best, result, sweep.calls
+
+    def _repeats_matter(self, tuner: Any, call: KernelCall, kwargs: dict[str, Any]) -> bool:
+        """Mark what adds up over the timed runs. True if that steers the kernel's accesses."""
+        if call.ir is None or tuner.user_defined_pre_hook or tuner.user_defined_post_hook:
+            return False
+        launch, buffers = call.launch()
+        views, steers = analysis.updated_views(launch)
+        updated = {launch.views[index].buffer for index in views}
+        exposed = {call.arguments.storage(old) for old, new in buffers.items() if new in updated}
+        exposed -= {None, *_storages(tuner, kwargs, [*tuner.reset_to_zero, *tuner.restore_value])}
+        for storage in exposed:
+            mark_repeated(call, storage)
+        if not (steers and exposed):
+            return False
+        for storage in _storages(tuner, kwargs, tuner.restore_value):
+            allocation_of(storage).skipped = call.arguments.version_in(storage)
+        return True
+
+    def _launch(
+        self, tuner: Any, config: Any, args: Any, kwargs: dict[str, Any], reset: bool
+    ) -> Any:
+        options = config.all_kwargs()
+        named = {**tuner.nargs, **kwargs, **options}
+        if config.pre_hook is not None:
+            config.pre_hook(named)
+        if reset and (tuner.reset_to_zero or tuner.user_defined_pre_hook):
+            tuner.pre_hook(named, reset_only=True)
+        with self._hook.sweeping() as sweep:
+            sweep.config = config_label(config)
+            return tuner.fn.run(*args, **kwargs, **options)
+
+    def _bench(self, tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
+        """Check one config, for autotuners that search by themselves and then launch one."""
+        with self._hook.benching() as sweep:
+            self._launch(tuner, config, args, kwargs, reset=True)
+        return [1.0 if sweep.calls else float("inf")] * 3
+
+
+def config_label(config: Any) -> str:
+    shown = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
+    if config.num_ctas != 1:
+        shown["num_ctas"] = config.num_ctas
+    return ", ".join(f"{name}={value}" for name, value in shown.items() if value is not None)
+
+
+def _set_best_config(tuner: Any, config: Any) -> None:
+    vars(tuner)["best_config"] = config
+
+
+def _tuning_key(tuner: Any, kwargs: dict[str, Any]) -> Key:
+    given = {name: v for name, v in (tuner.nargs | kwargs).items() if name in tuner.arg_names}
+    dtypes = (str(value.dtype) for value in given.values() if hasattr(value, "dtype"))
+    return *(given[name] for name in tuner.keys if name in given), *dtypes
+
+
+def _storages(tuner: Any, kwargs: dict[str, Any], names: Sequence[str]) -> list[Storage]:
+    given = map((tuner.nargs | kwargs).get, names)
+    return [each.untyped_storage() for each in given if isinstance(each, torch.Tensor)]
