@@ -1,4 +1,4 @@
-"""Takes the tables in `measured/` from a real GPU. It needs torch, Triton, Hypothesis and expecttest.
+"""Takes the tables in `measured/` from a real GPU. It needs Hypothesis and expecttest.
 
 PYTHONPATH=tests python tests/hardware/measure.py expressions|torch|launches FOLDER
 """

@@ -48,5 +48,4 @@ def test_no_safe_fix_spoils_a_result_or_hides_a_wrong_one(tmp_path):
         outcomes[is_inside and np.array_equal(after, right)] += 1
 
     holds()
-    print(outcomes)
     assert outcomes[True] > outcomes.total() / 3

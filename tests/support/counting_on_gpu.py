@@ -80,7 +80,8 @@ class _Counting(ast.NodeTransformer):
         options = {each.arg: ast.unparse(each.value) for each in call.keywords}
         if checked := options.get("boundary_check"):
             padding = ", padding_option='zero'" * (checked != "()")
-            places = f"tl.load({pointer.replace('(data,', '(data_spy[4],')}, boundary_check={checked}{padding})"
+            block = pointer.replace("(data,", "(data_spy[4],")
+            places = f"tl.load({block}, boundary_check={checked}{padding})"
             return _parsed(f"count_block(data_spy, {call.lineno}, {places})")
         base = pointer.partition(" ")[0]
         tensor = "own" if base == "mine" else base if base in _TENSORS else "data"

@@ -50,7 +50,7 @@ def planted(draw):
             return f"{call}, mask={' & '.join(tests)}{padding})" if tests else f"{call})"
 
         loose = [tests[0].replace("<", "<="), *tests[1:]]
-        swapped = [t.translate(str.maketrans("MN", "NM")) for t in tests]
+        swapped = [t.replace("N)", "m)").replace("M)", "N)").replace("m)", "M)") for t in tests]
         slips = spelled([]), spelled(tests[1:]), spelled(tests[:-1]), spelled(loose)
         return spelled(tests), choice(*[spelled(tests)] * 5, *slips, spelled(swapped))
 

@@ -66,12 +66,12 @@ def written_views(launch: Launch) -> frozenset[int]:
         return frozenset(range(len(launch.views)))
 
 
-def updated_views(launch: Launch) -> tuple[frozenset[int], bool]:
-    """The views that the launch both reads and writes, and whether they steer an access."""
+def updated_views(launch: Launch) -> dict[int, bool]:
+    """The views that the launch both reads and writes, each with whether it steers an access."""
     try:
         kernel = kernel_of(launch.ir)
     except ValueError:
-        return frozenset(), False
+        return {}
     addresses = Addresses(kernel, launch)
     reads = [
         access
@@ -79,8 +79,8 @@ def updated_views(launch: Launch) -> tuple[frozenset[int], bool]:
         if access.kind != "store" and addresses.buffers(access) & addresses.writers.keys()
     ]
     steering = reachable(node for access in kernel.accesses for node in controls(access))
-    views = frozenset(index for access in reads for index in addresses.targets(access))
-    return views, any(access.node in steering for access in reads)
+    reads.sort(key=lambda access: access.node in steering)
+    return {at: access.node in steering for access in reads for at in addresses.targets(access)}
 
 
 def execute(launch: Launch, buffer: Buffer, budget_s: float) -> Contents | Unavailable:

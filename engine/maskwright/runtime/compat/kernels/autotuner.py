@@ -96,13 +96,16 @@ class Tuning:
         if call.ir is None or tuner.user_defined_pre_hook or tuner.user_defined_post_hook:
             return False
         launch, buffers = call.launch()
-        views, steers = analysis.updated_views(launch)
-        updated = {launch.views[index].buffer for index in views}
-        exposed = {call.arguments.storage(old) for old, new in buffers.items() if new in updated}
-        exposed -= {None, *_storages(tuner, kwargs, [*tuner.reset_to_zero, *tuner.restore_value])}
-        for storage in exposed:
+        storages = {new: call.arguments.storage(old) for old, new in buffers.items()}
+        mended = {None, *_storages(tuner, kwargs, [*tuner.reset_to_zero, *tuner.restore_value])}
+        updated = [
+            (storage, steers)
+            for index, steers in analysis.updated_views(launch).items()
+            if (storage := storages[launch.views[index].buffer]) not in mended
+        ]
+        for storage in dict(updated):
             mark_repeated(call, storage)
-        if not (steers and exposed):
+        if not any(steers for _, steers in updated):
             return False
         for storage in _storages(tuner, kwargs, tuner.restore_value):
             allocation_of(storage).skipped = call.arguments.version_in(storage)
