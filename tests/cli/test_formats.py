@@ -105,8 +105,8 @@ def test_figures():
 
 
 def test_sarif_keeps_users_text_as_text():
-    finding = Finding(Span("a.py", 1, 1, 1, 2), "crash", "error", "see [a](b) or {0}")
-    log = json.loads(render_sarif(merge([Report("a.py", findings=(finding,))])))
+    finding = Finding(Span("/a.py", 1, 1, 1, 2), "crash", "error", "see [a](b) or {0}")
+    log = json.loads(render_sarif(merge([Report("/a.py", findings=(finding,))])))
     [run] = log["runs"]
     assert run["results"][0]["message"]["text"] == r"see \[a\](b) or {{0}}"
     assert log["$schema"].endswith("sarif-schema-2.1.0.json")

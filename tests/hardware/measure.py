@@ -24,7 +24,7 @@ from support import counting_on_gpu, expressions, torch_calls
 from support.random_kernels import cases
 
 HEADER = "import torch\nimport triton\nimport triton.language as tl\n"
-CASES = int(os.environ.get("MASKWRIGHT_EXAMPLES", 1200))
+CASES = int(os.environ.get("MASKWRIGHT_EXAMPLES", 1400))
 SAMPLES = 3  # of each function, in each type
 TYPES = (torch.float32, torch.float16, torch.int32, torch.int64, torch.bool)
 

@@ -25,6 +25,6 @@ def test_the_engine_agrees_with_the_gpu(tmp_path):
         case = Case(**given | {"table": row["case"]["table"]})
         for launch, counts in zip(launches_of(tmp_path, case), row["counts"], strict=True):
             truth = defaultdict(Count, {int(line): Count(*each) for line, each in counts.items()})
-            print(case.source + case.driver())
+            print(case.source + case.driver())  # shown if the next line fails
             verdicts.update(assert_agrees(launch, truth))
     assert verdicts["unknown"] < verdicts.total() / 10

@@ -47,7 +47,8 @@ def test_an_index_that_is_too_large_is_bad_data(tmp_path):
     source = """
         @triton.jit
         def kernel(table, ids, rows):
-            tl.store(table + tl.load(ids + tl.arange(0, 2)), 1.0)
+            at = tl.load(ids + tl.arange(0, 2))
+            tl.store(table + at, 1.0)
         kernel[(1,)](torch.ones(4), torch.tensor([1, 9]), 4)
     """
     assert "`ids`" in last_lines(tmp_path, source)[0]

@@ -53,8 +53,11 @@ def test_a_size_from_a_value_on_the_host(tmp_path, code, expected):
 
 def test_a_launch_after_a_shortened_loop_is_in_doubt(tmp_path):
     source = """
-        for step in range(100_000):
-            fill[(1,)](out, 8 + step // 90_000, 16)
+        count = 0
+        for _ in range(100_000):
+            fill[(1,)](out, 8, 16)
+            count += 1
+        fill[(1,)](out, 8 + count // 90_000, 16)
     """
     assert verdict(tmp_path, source) != "safe"
 

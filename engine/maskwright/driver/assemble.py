@@ -117,11 +117,8 @@ def _kernel(
     state: CheckState, kernel: JitFunction, repeats: Mapping[AnalysedLaunch, int]
 ) -> KernelSummary:
     launches = list(state.launches_of.get(kernel, ()))
-    example = state.examples.get(kernel)
     if not launches:
-        return KernelSummary(
-            kernel.span, kernel.name, reason=_why_unchecked(state, kernel), example=example
-        )
+        return KernelSummary(kernel.span, kernel.name, reason=_why_unchecked(state, kernel))
     launches.sort(key=lambda checked: _PREFERRED.index(checked.source))
     accesses = [
         (access, repeats.get(each, 1)) for each in launches for access in each.facts.accesses
@@ -135,7 +132,7 @@ def _kernel(
         bytes_read=sum(a.active_lanes * a.width * n for a, n in accesses if a.kind != "store"),
         bytes_written=sum(a.active_lanes * a.width * n for a, n in accesses if a.kind != "load"),
         exact=all(access.exact for access, _ in accesses),
-        example=example,
+        example=state.examples.get((kernel, launches[0].source)),
     )
 
 

@@ -29,7 +29,7 @@ class CheckState:
         self.incomplete = False
         self.dependencies = frozenset[str]()  # files whose change outdates the report
         self.reasons: dict[JitFunction, Reason] = {}  # why a kernel has no launch
-        self.examples: dict[JitFunction, Fix] = {}
+        self.examples: dict[tuple[JitFunction, LaunchSource], Fix] = {}
         self.launches_of: dict[JitFunction, list[AnalysedLaunch]] = {}  # launched or called
         self._kept: dict[object, AnalysedLaunch] = {}
         self._forgotten: dict[object, AnalysedLaunch] = {}  # one that returns keeps its fixes
@@ -96,7 +96,8 @@ class CheckState:
         self._repeats = Counter({kept: self._repeats[kept] for kept in self._kept.values()})
         self._sites = _without(self._sites, lambda visit: visit.checked in launches)
         self.launches_of = _without(self.launches_of, lambda checked: checked in launches)
-        self.examples = {k: fix for k, fix in self.examples.items() if k in self.launches_of}
+        left = {(k, each.source) for k, group in self.launches_of.items() for each in group}
+        self.examples = {key: fix for key, fix in self.examples.items() if key in left}
         self.on_change(False)
 
     @contextmanager
@@ -127,8 +128,8 @@ class CheckState:
         elif kernel in self.reasons:
             self.reasons[kernel] = Why.BOTH(self.reasons[kernel], reason)
 
-    def suggest_example(self, kernel: JitFunction, fix: Fix) -> None:
-        self.examples.setdefault(kernel, fix)
+    def suggest_example(self, kernel: JitFunction, source: LaunchSource, fix: Fix) -> None:
+        self.examples.setdefault((kernel, source), fix)
 
     def progress(self, activity: Reason) -> None:
         self.update(activity=activity)

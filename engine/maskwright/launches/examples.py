@@ -84,7 +84,7 @@ def suggest_examples(replayer: Replayer, attempt: CallAttempt) -> None:
             and place.path == check.job.path
             and (kernel := check.outline.function_at(place.line))
         ):
-            check.suggest_example(kernel, fix)
+            check.suggest_example(kernel, attempt.source, fix)
 
 
 def _comment_fix(replayer: Replayer, call: Call) -> Fix | None:

@@ -13,8 +13,11 @@ _LOOSE = (ast.Compare, ast.BoolOp, ast.IfExp, ast.BinOp)
 
 
 def write_mask(site: FaultySite, conditions: Sequence[Condition]) -> Fix:
+    old = access_call.argument(site, "mask")
+    present = set(map(ast.dump, _conjuncts(old))) if old else set()
     tests = [each.spelled() for each in conditions]
-    text, old = conjunction(tests), access_call.argument(site, "mask")
+    tests = [test for test in tests if ast.dump(test) not in present] or tests
+    text = conjunction(tests)
     is_new = access_call.is_absent(old)
     values = {"mask": text} if is_new else {}
     needs = needs_of_other(site)
@@ -26,6 +29,12 @@ def write_mask(site: FaultySite, conditions: Sequence[Condition]) -> Fix:
         return Fix(f"Add `{added}`", tuple(edits))
     title = f"Extend the mask with `{text}`" + (f" and add `{added}`" if added else "")
     return Fix(title, _merged([*_extension(site, old, tests), *edits]))
+
+
+def _conjuncts(mask: ast.expr) -> list[ast.expr]:
+    if isinstance(mask, ast.BinOp) and isinstance(mask.op, ast.BitAnd):
+        return [*_conjuncts(mask.left), *_conjuncts(mask.right)]
+    return [mask]
 
 
 def needs_of_other(site: FaultySite) -> set[padding.Padding]:
