@@ -81,7 +81,7 @@ class _Listener:
     def __init__(self, handle: Callable[[Launch], None]) -> None:
         self._handle = handle
 
-    def wants(self, kernel: KernelId) -> bool:
+    def wants(self, kernel: KernelId, is_further_config: bool) -> bool:
         return True
 
     def launched(self, launch: Launch) -> None:

@@ -46,7 +46,7 @@ class Heard:
     files: set = field(default_factory=set)
     failure: Finding | None = None
 
-    def wants(self, kernel):
+    def wants(self, kernel, is_further_config):
         return kernel.name not in self.unwanted
 
     def launched(self, launch):

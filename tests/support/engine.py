@@ -53,7 +53,7 @@ def each_launch(path, handle):
     class Listener:
         launched = staticmethod(handle)
 
-        def wants(self, kernel):
+        def wants(self, kernel, is_further_config):
             return True
 
         def refused(self, kernel, failure, config):

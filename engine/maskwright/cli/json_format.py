@@ -44,6 +44,7 @@ def _site(site: Site) -> dict[str, object]:
         "kernel": site.kernel,
         "op": site.op,
         "verdict": site.verdict,
+        "scope": "all-sizes" if site.proof else "launches",
         "reason": str(site.reason or ""),
         "lanes": site.lanes,
         "active_lanes": site.active_lanes,

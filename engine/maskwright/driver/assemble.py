@@ -24,7 +24,7 @@ def assemble(state: CheckState, linter: Linter) -> Report:
     findings = [
         f for f in (*linter.live_findings(results), *report.findings) if _is_shown(state, f)
     ]
-    sites = [_site(each, results.launches) for each in results.sites.values() if each.visits]
+    sites = [_site(each, results) for each in results.sites.values() if each.visits]
     sites += _sites_without_launch(state, results)
     paths = {state.job.path, *state.dependencies, *(site.span.path for site in sites)}
     return replace(
@@ -43,7 +43,9 @@ def _is_shown(state: CheckState, finding: Finding) -> bool:
     return not (is_ignored or (source and is_suppressed(finding, source)))
 
 
-def _site(site_result: SiteResult, repeats: Mapping[AnalysedLaunch, int]) -> Site:
+def _site(site_result: SiteResult, results: Results) -> Site:
+    repeats = results.launches
+    is_broken = any(b.span == site_result.span and b.kind == "sizes" for b in results.breaches)
     visits, verdict = site_result.visits, site_result.verdict
     by_launch: dict[AnalysedLaunch, list[SiteAccess]] = {}
     for visit in sorted(visits, key=lambda each: each.access.verdict != verdict):
@@ -63,10 +65,11 @@ def _site(site_result: SiteResult, repeats: Mapping[AnalysedLaunch, int]) -> Sit
         active_lanes=sum(a.active_lanes * n for a, n in counts),
         bytes=sum(a.active_lanes * a.width * n for a, n in counts),
         attempted_bytes=sum(a.lanes * a.width * n for a, n in counts),
-        exact=all(visit.access.exact for visit in visits),
+        exact=all(a.exact for a, n in counts if n),
         rows=tuple(dict.fromkeys(map(_row, shown))),
         more_rows=len(by_launch) - len(shown),
         edge=next((v.access.edge for group in shown for v in group if v.access.edge), ()),
+        proof=results.proofs.get(site_result.span) if verdict == "safe" and not is_broken else None,
     )
 
 
@@ -128,10 +131,12 @@ def _kernel(
         kernel.name,
         launches=sum(repeats.get(checked, 1) for checked in launches),
         source=launches[0].source,
-        calls=tuple(dict.fromkeys(map(_call_phrase, launches)))[:_CALLS],
+        calls=tuple(dict.fromkeys(_call_phrase(each) for each in launches if repeats.get(each, 1)))[
+            :_CALLS
+        ],
         bytes_read=sum(a.active_lanes * a.width * n for a, n in accesses if a.kind != "store"),
         bytes_written=sum(a.active_lanes * a.width * n for a, n in accesses if a.kind != "load"),
-        exact=all(access.exact for access, _ in accesses),
+        exact=all(access.exact for access, n in accesses if n),
         example=state.examples.get((kernel, launches[0].source)),
     )
 

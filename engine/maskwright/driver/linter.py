@@ -106,5 +106,5 @@ class Linter:
         compiled: Mapping[AnalysedLaunch, Compiled] | None = None,
     ) -> Context:
         state = self._state
-        known = state.job, state.cache, state.workspace, results, self._replayer, state.dependencies
+        known = state.job, state.cache, state.workspace, results
         return Context(*known, rule.code, budget or Budget(0), compiled or {})

@@ -11,6 +11,7 @@ from maskwright.driver.publisher import Publisher
 from maskwright.driver.state import CheckState
 from maskwright.launches.collector import Collector
 from maskwright.launches.replay import Replayer
+from maskwright.launches.search import search
 from maskwright.launches.sources import Sources
 from maskwright.model.cache import Cache
 from maskwright.model.job import Job
@@ -50,6 +51,8 @@ def check_file(job: Job, cache: Cache, publish: Callable[[Report], None]) -> Rep
             linter.prove_fixes()
         launches = set(state.results.launches)
         sources.run_slow()
+        search(replayer)
+        sources.explain()
         if job.fixes and set(state.results.launches) != launches:
             linter.prove_fixes()  # a fix must hold on every known launch
         if job.advice:

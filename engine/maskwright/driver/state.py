@@ -9,11 +9,12 @@ from typing import Any
 
 from maskwright.analysis.recall import facts_of
 from maskwright.model.cache import Cache
+from maskwright.model.facts import Verdict, worst_verdict
 from maskwright.model.job import Job
 from maskwright.model.launch import Contents, Launch, Place, Unavailable
 from maskwright.model.reasons import Reason, Why
-from maskwright.model.report import Failure, FailureKind, Fix, LaunchSource, Report, Span
-from maskwright.model.results import AnalysedLaunch, Results, SiteAccess, SiteResult
+from maskwright.model.report import Failure, FailureKind, Fix, LaunchSource, Proof, Report, Span
+from maskwright.model.results import AnalysedLaunch, Breach, Results, SiteAccess, SiteResult
 from maskwright.workspace.files import Workspace
 from maskwright.workspace.outline import JitFunction, Outline
 
@@ -36,12 +37,15 @@ class CheckState:
         self._repeats = Counter[AnalysedLaunch]()
         self._sites: dict[Span, list[SiteAccess]] = {}
         self._failures: dict[Failure, None] = {}
+        self._proofs: dict[Span, Proof] = {}
+        self._breaches: list[Breach] = []
 
     @property
     def results(self) -> Results:
         """A copy, which the publisher's timer may take while launches are added."""
         sites = {span: SiteResult(span, tuple(each)) for span, each in list(self._sites.items())}
-        return Results(self.job.path, dict(self._repeats), sites, tuple(self._failures))
+        found = tuple(self._failures), dict(self._proofs), tuple(self._breaches)
+        return Results(self.job.path, dict(self._repeats), sites, *found)
 
     def kernels(self) -> list[JitFunction]:
         """This file's compiled functions, without those that are only called by the others."""
@@ -88,6 +92,38 @@ class CheckState:
         self._repeats[kept] += 1
         self.on_change(self._repeats[kept] == 1 and self._index(kept))
         return kept
+
+    def keep_searched(self, checked: AnalysedLaunch) -> None:
+        """Take from a made-up launch the verdicts that no other gave. It adds to no counts."""
+        launch = checked.launch
+        if all(each.launch.kernel != launch.kernel for each in self._repeats):
+            self.keep(checked)
+            return
+        for index, access in enumerate(checked.facts.accesses):
+            span = self.workspace.span_of(launch, access)
+            reached = [v for v in self._sites.get(span, ()) if v.access.verdict != "unreached"]
+            is_guessed = all(v.checked.source == "inferred" and not v.access.fault for v in reached)
+            if access.verdict != "unreached" and (not reached or (access.fault and is_guessed)):
+                self._sites.setdefault(span, []).append(SiteAccess(checked, index, access))
+                self._repeats[checked] = 0
+        if checked in self._repeats:
+            for function in self.workspace.functions_in(launch, self.outline):
+                self.launches_of.setdefault(function, []).append(checked)
+            self.on_change(checked.faulty)
+
+    def prove(self, span: Span, proof: Proof) -> None:
+        self._proofs[span] = proof
+
+    def breach(self, breach: Breach) -> None:
+        self._breaches.append(breach)
+
+    def verdict_at(self, span: Span) -> Verdict:
+        return worst_verdict(visit.access.verdict for visit in self._sites.get(span, ()))
+
+    def unreached(self) -> int:
+        """How many accesses of the file no launch has made."""
+        spans = (access.span for each in self.outline.functions for access in each.accesses)
+        return sum(self.verdict_at(span) == "unreached" for span in spans)
 
     def forget(self, launches: Container[AnalysedLaunch]) -> None:
         """Take launches back, as when real ones replace guesses."""

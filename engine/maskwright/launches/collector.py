@@ -8,11 +8,20 @@ from typing import Protocol
 
 from maskwright.model.budget import Budget
 from maskwright.model.cache import Cache
+from maskwright.model.facts import Verdict
 from maskwright.model.job import Job
 from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
 from maskwright.model.reasons import Reason, Why
-from maskwright.model.report import COMPILE_ERRORS, Failure, FailureKind, Fix, LaunchSource
-from maskwright.model.results import AnalysedLaunch, Attempt, Configs, Results
+from maskwright.model.report import (
+    COMPILE_ERRORS,
+    Failure,
+    FailureKind,
+    Fix,
+    LaunchSource,
+    Proof,
+    Span,
+)
+from maskwright.model.results import AnalysedLaunch, Attempt, Breach, Configs, Results
 from maskwright.runtime.capture.session import Listener
 from maskwright.workspace.files import Workspace
 from maskwright.workspace.outline import JitFunction, Outline
@@ -32,6 +41,16 @@ class Sink(Protocol):
     def reached(self) -> list[JitFunction]: ...
     def analyse(self, launch: Launch, source: LaunchSource, call: str) -> AnalysedLaunch: ...
     def keep(self, checked: AnalysedLaunch) -> AnalysedLaunch: ...
+    def keep_searched(self, checked: AnalysedLaunch) -> None: ...
+
+    def prove(self, span: Span, proof: Proof) -> None: ...
+
+    def breach(self, breach: Breach) -> None: ...
+
+    def verdict_at(self, span: Span) -> Verdict: ...
+
+    def unreached(self) -> int: ...
+
     def forget(self, launches: Container[AnalysedLaunch]) -> None: ...
     def replacing(self) -> AbstractContextManager[None]: ...
     def fail(self, failure: Failure, stops_file: Reason | None = None) -> None: ...
@@ -55,13 +74,13 @@ class Collector(Listener):
         self._check, self._hold, self._configs = check, hold, configs
         self._patience = Budget(patience_s)
 
-    def wants(self, kernel: KernelId) -> bool:
+    def wants(self, kernel: KernelId, is_further_config: bool) -> bool:
         """A script's launches are all checked; otherwise only those that may reach this file."""
         again = self.attempt.kernels[-1:] == [kernel]
         if not again:
             self.attempt.kernels.append(kernel)
-        only_first = self._configs == "first" or not self._patience.left
-        if self._configs == "none" or (only_first and again):
+        is_left_out = self._configs == "none" or (self._configs == "first" and is_further_config)
+        if is_left_out or (again and not self._patience.left):
             return False
         return self.attempt.source == "script" or concerns_file(self._check, kernel)
 

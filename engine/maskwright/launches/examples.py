@@ -5,6 +5,7 @@ import io
 import re
 import tokenize
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -124,6 +125,7 @@ def _grad(tensor: Any) -> Any:
 def example_scope(namespace: dict[str, Any]) -> dict[str, Any]:
     """The short forms hide the file's names, which hide the usual imports."""
     usual = {"torch": torch, "triton": triton, "tl": tl}
+    usual["SimpleNamespace"] = SimpleNamespace
     usual["TensorDescriptor"] = launch_spy.descriptor_class()
     makers = {short: _TensorMaker(getattr(torch, name)) for name, short in SHORT_NAMES.items()}
     return {**usual, **namespace, **makers, "grad": _grad}

@@ -4,12 +4,15 @@ import math
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 from maskwright.launches.collector import Collector, Sink, report_refusal
+from maskwright.launches.families.family import Family
 from maskwright.model.call import Call, Value
 from maskwright.model.report import LaunchSource
 from maskwright.model.results import AnalysedLaunch, Attempt, CallAttempt, Configs
+from maskwright.model.sizes import Size
 from maskwright.recording.describe import Describer
 from maskwright.recording.rebuild import StaleCall, invoke
 from maskwright.recording.spelling import spell_call
@@ -17,7 +20,10 @@ from maskwright.recording.watch import Watcher, WrapperCall, unwatched, visit_be
 from maskwright.runtime.capture.session import Session
 from maskwright.runtime.capture.time_limit import Interrupted, time_limit
 from maskwright.runtime.compat import launch_spy
+from maskwright.runtime.tensors.tracing.tracer import Tracer
 from maskwright.workspace.digests import definition
+
+_Memoised: Any = type(cache(print))
 
 
 class Replayer:
@@ -25,12 +31,12 @@ class Replayer:
         self.check = check
         self.session = session
         self.namespaces: dict[str, dict[str, Any]] = {}  # of the files that have been run
-        self._behind: dict[AnalysedLaunch, Call | WrapperCall] = {}
+        self._behind: dict[AnalysedLaunch, Family | WrapperCall] = {}
 
-    def call_behind(self, checked: AnalysedLaunch) -> Call | None:
-        """The outermost call into the wrapper's file that takes a tensor and is plain data."""
+    def family_behind(self, checked: AnalysedLaunch) -> Family | None:
+        """Around the outermost call into the wrapper's file that takes a tensor and is plain data."""
         found = self._behind.get(checked)
-        return found.call if isinstance(found, WrapperCall) else found
+        return Family(found.call, is_real=True) if isinstance(found, WrapperCall) else found
 
     def namespace(self, path: str) -> dict[str, Any]:
         """Raises what importing the file raises."""
@@ -51,12 +57,14 @@ class Replayer:
         label: str = "",
         patience_s: float = math.inf,
         limit_s: float = math.inf,
-        processor: bool = False,
+        processor_s: float = math.inf,
+        symbols: Family | None = None,
     ) -> CallAttempt:
         """Make a call. Whatever it raises is returned in the attempt.
 
         Past `patience_s` of processor time, only the first config of each kernel is analysed.
-        Past `limit_s`, by the wall clock or the `processor`'s, the call is interrupted.
+        Past `limit_s` by the wall clock, or `processor_s`, it is interrupted.
+        With `symbols`, its launches get their origins.
         """
         attempt = CallAttempt(
             source, label or ("" if configs == "none" else spell_call(call)), call=call
@@ -64,17 +72,23 @@ class Replayer:
         with self.session.listening(Collector(self.check, attempt, True, configs, patience_s)):
             try:
                 self._require_defined(call)
-                with time_limit(limit_s, processor), _restored(self.namespace(call.path)) as names:
-                    invoke(call, names, attempt.arguments)
+                names = self.namespace(call.path)
+                with time_limit(limit_s), time_limit(processor_s, True), _restored(names):
+                    if symbols:
+                        _invoke_traced(symbols, names, attempt)
+                    else:
+                        invoke(call, names)
             except (Exception, SystemExit, Interrupted) as error:
                 attempt.error = error
         return attempt
 
-    def keep(self, call: Call, launches: Iterable[AnalysedLaunch]) -> None:
+    def keep(
+        self, call: Call, launches: Iterable[AnalysedLaunch], guessed: Family | None = None
+    ) -> None:
         for checked in launches:
             kept = self.check.keep(checked)
-            if call.grid is None:
-                self._behind.setdefault(kept, call)
+            if guessed or call.grid is None:
+                self._behind.setdefault(kept, guessed or Family(call, is_real=True))
 
     def keep_refusals(self, attempt: Attempt) -> None:
         for kernel, failure in attempt.refused:
@@ -117,6 +131,21 @@ class Replayer:
             raise StaleCall(f"`{name}` is no longer defined")
 
 
+def _invoke_traced(family: Family, namespace: dict[str, Any], attempt: CallAttempt) -> None:
+    tracer = Tracer(family.values)
+
+    def traced(name: str, value: Any) -> Any:
+        if name in family.layouts:
+            tracer.adopt(value, family.layouts[name])
+        return tracer.path.number(Size.symbol(name)) if name in family.integers else value
+
+    try:
+        with tracer.tracing():
+            invoke(family.call, namespace, traced, attempt.outputs)
+    finally:
+        attempt.guards = tuple(tracer.path.guards.values())
+
+
 @contextmanager
 def _restored(namespace: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Afterwards a module's caches are empty again, so that one call cannot steer the next."""
@@ -128,6 +157,9 @@ def _restored(namespace: dict[str, Any]) -> Iterator[dict[str, Any]]:
         namespace.update(before)
         for each in empty:
             each.clear()
+        for each in before.values():
+            if isinstance(each, _Memoised):
+                each.cache_clear()
 
 
 def brief(error: BaseException) -> str:

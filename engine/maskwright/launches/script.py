@@ -1,6 +1,7 @@
 """Runs the file itself: as a module for its definitions, and as a script for its own driver."""
 
 import ast
+import sys
 import time
 import traceback
 
@@ -42,6 +43,9 @@ def run_file(replayer: Replayer, as_main: bool) -> None:
             if frame.f_code.co_filename == path and frame.f_code.co_name == "<module>":
                 replayer.namespaces.setdefault(path, frame.f_globals)
         return
+    if missing := ", ".join(f"`{name}`" for name in replayer.session.missing.errors):
+        reason = Why.STOOD_IN(sys.executable, missing)
+        check.fail(Failure(FailureKind.PARTIAL_IMPORT, reason, Place(path, 1)))
     for package, failure in replayer.session.failed_packages().items():
         reason = Why.PARTIAL_IMPORT(package, describe_error(failure, path).reason)
         check.fail(Failure(FailureKind.PARTIAL_IMPORT, reason, Place(path, 1)))

@@ -48,9 +48,12 @@ class Sources:
             with check.replacing() if self._launches("inferred") else nullcontext():
                 check.forget(self._launches("inferred"))
                 self._infer(hurry=False)
+
+    def explain(self) -> None:
+        """Add what the tests did to the reasons of the kernels that are still unchecked."""
         if self._tests and (outcome := self._tests.outcome):
-            for kernel in check.unchecked():
-                check.explain(kernel, outcome, append=True)
+            for kernel in self._check.unchecked():
+                self._check.explain(kernel, outcome, append=True)
 
     def _launches(self, source: LaunchSource) -> set[AnalysedLaunch]:
         return {each for each in self._check.results.launches if each.source == source}

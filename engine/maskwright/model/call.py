@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, Union
+from typing import Any, Literal, Union
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from maskwright.model.layout import Layout, contiguous_strides
 
 VARIADIC = "*"  # the name under which a call keeps its extra positional arguments
 
+GRID = "<grid>"  # the name of a launch's grid among its leaves
 # The element types whose contents may be kept: they can hold indices, and weights never do.
 INDEX_TYPES = frozenset({"bool", "uint8", "int8", "int16", "int32", "int64"})
 
@@ -76,6 +77,15 @@ class Descriptor:
     block_shape: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class Instance:
+    """An object that a class of the project makes, or without `arguments` an enum's member."""
+
+    module: str
+    name: str  # dotted, in that module
+    arguments: Mapping[str, Value] | None
+
+
 Value = Union[  # noqa: UP007 (`|` cannot join the quoted names)
     None,
     bool,
@@ -85,6 +95,7 @@ Value = Union[  # noqa: UP007 (`|` cannot join the quoted names)
     Tensor,
     Named,
     Descriptor,
+    Instance,
     tuple["Value", ...],
     list["Value"],
     dict[str, "Value"],
@@ -101,34 +112,40 @@ class Call:
     gradients: tuple[Tensor, ...] | None = None
     grid: tuple[int, ...] | None = None  # set where `function` is a kernel
 
+    def leaves(self) -> list[tuple[str, Value]]:
+        """The values inside the arguments, each with the Python expression for it."""
+        found: list[tuple[str, Value]] = []
+        self.with_leaves(lambda name, leaf: found.append((name, leaf)))
+        return found
+
+    def with_leaves(self, change: Callable[[str, Value], Any]) -> Call:
+        arguments = {name: _mapped(name, value, change) for name, value in self.arguments.items()}
+        return replace(
+            self, arguments=arguments, grid=self.grid and _mapped(GRID, self.grid, change)
+        )
+
     def tensors(self) -> list[Tensor]:
-        return [tensor for value in self.arguments.values() for tensor in tensors_in(value)]
+        leaves = (leaf.base if isinstance(leaf, Descriptor) else leaf for _, leaf in self.leaves())
+        return [leaf for leaf in leaves if isinstance(leaf, Tensor)]
 
     def with_tensors(self, change: Callable[[Tensor], Tensor]) -> Call:
-        arguments = {name: _mapped(value, change) for name, value in self.arguments.items()}
-        return replace(self, arguments=arguments)
+        def changed(name: str, leaf: Value) -> Value:
+            if isinstance(leaf, Descriptor):
+                return replace(leaf, base=change(leaf.base))
+            return change(leaf) if isinstance(leaf, Tensor) else leaf
+
+        return self.with_leaves(changed)
 
     def with_arguments(self, /, **changes: Value) -> Call:
         return replace(self, arguments={**self.arguments, **changes})
 
 
-def tensors_in(value: Value) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, Descriptor):
-        yield value.base
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from tensors_in(item)
-
-
-def _mapped(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
-    if isinstance(value, Tensor):
-        return change(value)
-    if isinstance(value, Descriptor):
-        return replace(value, base=change(value.base))
+def _mapped(name: str, value: Value, change: Callable[[str, Value], Any]) -> Any:
+    if isinstance(value, Instance) and value.arguments is not None:
+        inner = {key: _mapped(f"{name}.{key}", v, change) for key, v in value.arguments.items()}
+        return replace(value, arguments=inner)
     if isinstance(value, dict):
-        return {key: _mapped(item, change) for key, item in value.items()}
+        return {key: _mapped(f"{name}[{key!r}]", item, change) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return type(value)(_mapped(item, change) for item in value)
-    return value
+        return type(value)(_mapped(f"{name}[{at}]", v, change) for at, v in enumerate(value))
+    return change(name, value)

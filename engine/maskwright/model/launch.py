@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from maskwright.model.layout import Layout
 from maskwright.model.reasons import Reason, Why
+from maskwright.model.sizes import Size
+from maskwright.model.traces import Origins
 
 Bytes = NDArray[np.uint8]
 
@@ -142,6 +144,7 @@ class CompileFailure(Exception):
     """Triton refused the kernel."""
 
     def __init__(self, message: str, place: Place, lines: tuple[int, ...] = ()) -> None:
+        self.constants: Mapping[str, Size] = {}  # the origins of the constexprs that have one
         super().__init__(message)
         self.message, self.place = message, place
         self.lines = lines or (place.line,)  # from the kernel's own, in through its helpers
@@ -166,6 +169,7 @@ class Launch:
     # Tensors whose address the host took with `data_ptr()`, which a kernel may find in a table.
     exposed: tuple[View, ...] = ()
     doubt: Reason | None = None  # why it may not be the launch that a GPU would get
+    origins: Origins | None = None  # where the call behind it was traced
     lowering_s: float = 0.0  # zero when the IR came from a cache
     compiler: Compiler | None = None
 

@@ -86,6 +86,7 @@ class Why(Enum):
     RANDOM_FLOATS = "an address depends on float values, which are not kept with a call"
     ASSUMED = "the launch may depend on a value in line {} of {} that is not known: the values {}"
     SKIPPED_PASSES = "the launch may depend on the passes of a long loop that were skipped"
+    NOT_INSTALLED = "the launch may depend on `{}`, which is not installed"
     WINNER_USED = "the launch may depend on which autotune config of `{}` wins"
     SPECIALISED = "this binary was compiled for `{}` {}, and is launched with one that is not"
     ALIGNED, EQUAL_TO = "as a multiple of 16", "equal to {}"
@@ -98,13 +99,8 @@ class Why(Enum):
     GUESS_DTYPE = "the kernel expects another element type than was guessed"
     GUESS_CONTENTS = "that may come from the invented contents of a tensor"
     GUESS_RAGGED = "only at sizes that the docstring may rule out"
-    GUESS_OPTIONS = "the options of that call may not go together"
-    GUESS_INTEGER = "that may come from the invented value of `{}`"
-    GUESS_LIST = "the tensors in a list were guessed to be alike"
-    GUESS_FAR_OUT = "so far out that the tensors' sizes were probably guessed wrong"
+    GUESS_REMAINDER = "only where a division leaves a remainder"
     GUESS_UNRELATED = "the wrapper does not relate the size of `{}` to its other arguments"
-    GUESS_MISMATCH = "not once the tensors' sizes agree"
-    GUESS_BUDGET = "there was no time to rule out other guesses"
 
     # Why a site is unreached, or a kernel has no launch.
     NO_PROGRAM = "no program of any launch gets here"
@@ -149,11 +145,14 @@ class Why(Enum):
     # Why a fix is unsafe.
     MADE_UP_CALL = "it rests on a made-up call alone"
     PADDING_STORED = "what its masked lanes hold reaches line {}"
+    REJECTS_CALLS = "calls of another form than the one shown may fail it"
     NOT_RUN = "the fixed kernel could not be run to see where its masked lanes go"
 
     # What a check is doing.
     INFERRING = "inferring a call of {}"
-    CHECKING_GUESS = "checking inferred call {} of {}"
+    CHECKING_GUESS = "checking an inferred call of {}"
+    PROVING = "proving {} for all sizes"
+    SEARCHING = "trying other calls of {}"
     REPLAYING_RECORDED = "replaying recorded call {} of {}"
     REPLAYING_TEST = "replaying {} ({})"
     RUNNING_TEST = "running {}"
@@ -188,6 +187,7 @@ class Why(Enum):
     IMPORT_MISSING = "{} (looked for by {})"
     IMPORT_FAILED = "The import failed: {}"
     PARTIAL_IMPORT = "The package `{}` was imported only in part. {}"
+    STOOD_IN = "Not installed for {}: {}. The check goes on, and doubts whatever uses that."
     RAISED_AT = "{}\nRaised at {}:{}."
     BLOCKED = "Blocked {}: a check has no effects outside itself."
     TRIED_AT = "{}\nTried at {}:{}."

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from maskwright.model.facts import AccessKind, Verdict
 from maskwright.model.launch import Place
 from maskwright.model.reasons import Reason
+from maskwright.model.traces import Role
 
 Severity = Literal["error", "warning", "info", "hint"]
 LaunchSource = Literal["script", "test", "example", "recorded", "inferred", "none"]
@@ -73,6 +74,16 @@ class SiteRow:
 
 
 @dataclass(frozen=True)
+class Proof:
+    """That an access is in bounds at all sizes, for calls of one form."""
+
+    call: str  # one of them
+    conditions: tuple[str, ...]  # on the sizes, as Python
+    roles: tuple[tuple[str, Role], ...]  # of the index tensors that it rests on
+    follows_reads: bool  # the path also depends on values that host code read
+
+
+@dataclass(frozen=True)
 class Site:
     span: Span
     kernel: str
@@ -87,6 +98,7 @@ class Site:
     rows: tuple[SiteRow, ...] = ()  # the first few distinct ones, faulty ones first
     more_rows: int = 0
     edge: tuple[str, ...] = ()  # rows of a partly masked tile: "#" active, "." masked, "+" both
+    proof: Proof | None = None  # where it is in bounds for all sizes
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from maskwright.model.call import Call
+from maskwright.model.call import Call, Tensor
 from maskwright.model.facts import AccessFacts, Fault, LaunchFacts, Verdict, worst_verdict
 from maskwright.model.launch import CompileFailure, KernelId, Launch, View
 from maskwright.model.reasons import Reason
-from maskwright.model.report import Failure, FailureKind, LaunchSource, Span
+from maskwright.model.report import Failure, FailureKind, LaunchSource, Proof, Span
+from maskwright.model.traces import Guard, Premises
 
 # How many of a kernel's autotune configs are lowered and analysed.
 Configs = Literal["all", "first", "none"]
@@ -24,6 +25,7 @@ class AnalysedLaunch:
     source: LaunchSource
     call: str  # the example, test or inferred call behind it; empty for a script
     doubts: tuple[Reason, ...] = ()  # those that `facts` allows for
+    premises: Premises | None = None  # of the made-up call behind it
 
     @property
     def faulty(self) -> bool:
@@ -58,7 +60,8 @@ class CallAttempt(Attempt):
     """What came of making a described call. Its launches count only once they are kept."""
 
     call: Call
-    arguments: dict[str, Any] = field(default_factory=dict)  # the live ones
+    guards: tuple[Guard, ...] = ()  # of a traced call, the latest last
+    outputs: list[Tensor] = field(default_factory=list)  # those that take a gradient
 
 
 class SiteAccess(NamedTuple):
@@ -83,14 +86,30 @@ class SiteResult:
         return [visit for visit in self.visits if visit.access.fault]
 
 
+BreachKind = Literal["sizes", "layout", "precondition"]
+
+
+class Breach(NamedTuple):
+    """A fault in a call that the search made up, confirmed by running it."""
+
+    kind: BreachKind
+    span: Span
+    call: Call
+    visit: SiteAccess
+    typical: AnalysedLaunch  # a faulty launch whose sizes are not so small as to match by chance
+    subject: str = ""  # the tensor whose layout, or the condition that, was presumed
+
+
 @dataclass(frozen=True)
 class Results:
     """What a check of one file has found up to some moment."""
 
     path: str
-    launches: Mapping[AnalysedLaunch, int]  # how often each was made
+    launches: Mapping[AnalysedLaunch, int]  # how often each was made; 0 for those of the search
     sites: Mapping[Span, SiteResult]
     failures: tuple[Failure, ...]
+    proofs: Mapping[Span, Proof] = field(default_factory=dict)
+    breaches: tuple[Breach, ...] = ()
 
     def failed(self, *kinds: FailureKind) -> list[Failure]:
         return [failure for failure in self.failures if failure.kind in kinds]
@@ -100,7 +119,7 @@ class Results:
         """The launches of each kernel that do any work: real before guessed, then large first."""
         grouped: dict[KernelId, list[AnalysedLaunch]] = {}
         for checked in sorted(self.launches, key=self._rank):
-            if any(access.lanes for access in checked.facts.accesses):
+            if self.launches[checked] and any(access.lanes for access in checked.facts.accesses):
                 grouped.setdefault(checked.launch.kernel, []).append(checked)
         return grouped
 

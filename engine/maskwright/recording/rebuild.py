@@ -1,55 +1,78 @@
 """Makes a described call again."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
-from maskwright.model.call import VARIADIC, Call, Descriptor, Named, Tensor, Value
+from maskwright.model.call import VARIADIC, Call, Descriptor, Instance, Named, Tensor, Value
 from maskwright.recording.signatures import find, parameters_of
 from maskwright.runtime.compat import launch_spy
 from maskwright.runtime.tensors.allocation import skipped_version
 from maskwright.runtime.tensors.history import NOT_RECORDED
+from maskwright.runtime.tensors.tracing.tracer import paused
 
 
 class StaleCall(Exception):
     """The call no longer fits the code."""
 
 
-def invoke(call: Call, namespace: Mapping[str, Any], built: dict[str, Any] | None = None) -> None:
-    """Raises StaleCall, or what the code raises. `built` receives the live arguments."""
+def invoke(
+    call: Call,
+    namespace: Mapping[str, Any],
+    trace: Callable[[str, Any], Any] = lambda name, value: value,
+    outputs: list[Tensor] | None = None,
+) -> None:
+    """Raises StaleCall, or what the code raises.
+
+    `trace` may replace each leaf of the arguments. `outputs` receives those that take a gradient.
+    """
     target = find(namespace, call.function)
     if target is None:
         raise StaleCall(f"`{call.function.removesuffix('.apply')}` is no longer defined")
     builder = _Builder(call)
-    values = {name: builder.value(value) for name, value in call.arguments.items()}
-    if built is not None:
-        built.update(values)
+    with paused():
+        live = call.with_leaves(lambda name, leaf: trace(name, builder.value(leaf)))
+    values = {name: _constructed(value) for name, value in live.arguments.items()}
     if call.grid is not None:
-        _launch(target, call, values)
+        _launch(target, live, values)
         return
     args, kwargs = _bind(target, call, values)
     with torch.set_grad_enabled(call.gradients is not None):
         result = target(*args, **kwargs)
     if call.gradients is not None:
+        if outputs is not None:
+            outputs += map(_described, _outputs(result))
         run_backward(result, call.gradients)
+
+
+def _constructed(value: Any) -> Any:
+    if type(value) is not Instance:
+        return value
+    found = find(vars(sys.modules[value.module]), value.name)
+    if value.arguments is None:
+        return found
+    made = found(**{name: _constructed(each) for name, each in value.arguments.items()})
+    return made.cuda() if isinstance(made, torch.nn.Module) else made
+
+
+def _described(output: Any) -> Tensor:
+    return Tensor.dense(str(output.dtype).removeprefix("torch."), tuple(output.shape))
 
 
 def run_backward(result: Any, layouts: tuple[Tensor, ...] = ()) -> None:
     """Send gradients back from every output that takes one."""
-    outputs = [tensor for tensor in _outputs(result) if tensor.grad_fn is not None]
-    unused = list(layouts)
-    gradients = []
+    outputs, unused, gradients = list(_outputs(result)), list(layouts), []
     for output in outputs:
-        dtype = str(output.dtype).removeprefix("torch.")
-        alike = [t for t in unused if t.shape == tuple(output.shape) and t.dtype == dtype]
-        layout = alike[0] if alike else Tensor.dense(dtype, tuple(output.shape))
-        if alike:
-            unused.remove(layout)
-        storage = _storage(layout.dtype, layout.span, output.device)
-        gradients.append(storage.as_strided(layout.shape, layout.strides))
+        dense = _described(output)
+        alike = [t for t in unused if (t.shape, t.dtype) == (dense.shape, dense.dtype)]
+        layout = unused.pop(unused.index(alike[0])) if alike else dense
+        with paused():  # so that it gets the output's sizes, and no constants
+            storage = _storage(layout.dtype, layout.span, output.device)
+            gradients.append(storage.as_strided(layout.shape, layout.strides))
     if outputs:
         torch.autograd.backward(outputs, gradients)
 
@@ -61,7 +84,7 @@ def run_backward_once() -> None:
 
 def _outputs(result: Any) -> Iterator[Any]:
     if isinstance(result, torch.Tensor):
-        yield result
+        yield from [result] * (result.grad_fn is not None)
     elif isinstance(result, tuple | list | dict):
         for item in result.values() if isinstance(result, dict) else result:
             yield from _outputs(item)
@@ -145,10 +168,6 @@ class _Builder:
             case Descriptor():
                 sizes = (value.shape, value.strides, value.block_shape)
                 return launch_spy.descriptor_class()(self.value(value.base), *map(list, sizes))
-            case tuple() | list():
-                return type(value)(self.value(item) for item in value)
-            case dict():
-                return {key: self.value(item) for key, item in value.items()}
         return value
 
     def _shared_storage(self, tensor: Tensor) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from maskwright.model.call import Call, Value, tensors_in
+from maskwright.model.call import Call, Value
 from maskwright.recording.describe import Describer, Indescribable, Reader
 from maskwright.recording.entries import Entry, KernelLaunch, Recording, Stamp
 from maskwright.recording.watch import (
@@ -112,7 +112,7 @@ class Recorder:
         """A call's arguments. Contents are read only for calls to keep: that waits for the GPU."""
         outline = Describer(None, self._cpu_is_gpu).arguments(values)
         layout = repr([value for value in outline.values() if not isinstance(value, float)])
-        size = max((tensor.span for tensor in tensors_in(outline)), default=0)
+        size = max((tensor.span for tensor in Call("", function, outline).tensors()), default=0)
         layouts = self._layouts[function]
         has_room = layout in layouts or len(layouts) < _LAYOUTS
         if layouts[layout] >= _REPEATS or not (has_room or size >= 2 * self._largest[function] > 0):

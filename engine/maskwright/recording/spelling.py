@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from maskwright.model.call import VARIADIC, Call, Descriptor, Named, Tensor, Value
+from maskwright.model.call import VARIADIC, Call, Descriptor, Instance, Named, Tensor, Value
 
 SHORT_NAMES = {
     "float64": "f64",
@@ -37,6 +37,12 @@ def spell_call(call: Call) -> str:
     return f"{call.function}{grid}({', '.join(parts)})"
 
 
+def spell_with_gradients(call: Call) -> str:
+    """A call, and the gradients that come back to it where they are not contiguous."""
+    given = ", ".join(map(spell, call.gradients or ()))
+    return spell_call(call) + (f".backward({given})" if given else "")
+
+
 def spell(value: Value) -> str:
     match value:
         case Tensor():
@@ -48,6 +54,10 @@ def spell(value: Value) -> str:
         case Descriptor():
             sizes = f"{value.shape}, {value.strides}, {list(value.block_shape)}"
             return f"TensorDescriptor({spell(value.base)}, {sizes})"
+        case Instance(arguments=None):
+            return value.name
+        case Instance(arguments=dict(given)):
+            return f"{value.name}({', '.join(f'{n}={spell(v)}' for n, v in given.items())})"
         case tuple():
             return f"({', '.join(map(spell, value))}{',' if len(value) == 1 else ''})"
         case list():

@@ -3,35 +3,28 @@
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from maskwright.analysis.hardware.ttgir import Compiled
 from maskwright.display.phrases import launch_phrase
 from maskwright.ir.locations import code_digest, place_of
 from maskwright.model.budget import Budget
 from maskwright.model.cache import digest
-from maskwright.model.call import Call
 from maskwright.model.report import Related, Span
-from maskwright.model.results import AnalysedLaunch, CallAttempt, Configs, Results
+from maskwright.model.results import (
+    AnalysedLaunch,
+    Breach,
+    BreachKind,
+    Results,
+)
 from maskwright.repair.site import RepairContext
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 
-class Replays(Protocol):
-    """Runs the user's wrappers again. The launches that this makes do not count."""
-
-    def call_behind(self, checked: AnalysedLaunch) -> Call | None: ...
-    def attempt(
-        self, call: Call, *, configs: Configs, limit_s: float, processor: bool
-    ) -> CallAttempt: ...
-
-
 @dataclass(frozen=True)
 class Context(RepairContext):
-    replays: Replays
-    dependencies: frozenset[str]  # the project's files that were imported
     code: str
     budget: Budget  # work that is started in time may take as long again
     compiled: Mapping[AnalysedLaunch, Compiled]
@@ -46,6 +39,16 @@ class Context(RepairContext):
             except Exception:
                 _log.exception("the rule %s failed", self.code)
         return stored[0] if stored else None
+
+    def breaches(self, kind: BreachKind) -> list[Breach]:
+        """Those at sites that are in bounds in every launch that counts."""
+        sites = self.results.sites
+        found = (each for each in self.results.breaches if each.kind == kind and each.span in sites)
+        return [each for each in found if sites[each.span].verdict != "out-of-bounds"]
+
+    def presumed(self, kind: BreachKind) -> list[Breach]:
+        """The first breach of each wrapper."""
+        return list({each.call.function: each for each in self.breaches(kind)[::-1]}.values())
 
     def site(self, checked: AnalysedLaunch, index: int) -> Span:
         return self.workspace.span_of(checked.launch, checked.facts.accesses[index])

@@ -32,17 +32,19 @@ def check(context: Context) -> Iterator[Violation]:
         if prod(checked.launch.grid) > 1 and not checked.faulty:
             key = checked.key, checked.source == "inferred"
             for race in context.remembered(key, partial(_races, context, checked)) or ():
-                if not _may_be_the_guess(context, checked, race):
+                if not _may_be_the_guess(checked, race):
                     yield _finding(context, checked, race)
 
 
-def _may_be_the_guess(context: Context, checked: AnalysedLaunch, race: Overlap) -> bool:
+def _may_be_the_guess(checked: AnalysedLaunch, race: Overlap) -> bool:
     """Whether the race may come from guessed sizes, which overlap where real ones don't."""
     if checked.source != "inferred" or _ignores_programs(checked.launch, race):
         return False
-
-    call = context.replays.call_behind(checked)
-    shapes = [tensor.shape for tensor in call.tensors()] if call else []
+    if checked.facts.read or not checked.launch.stack:
+        return True
+    layouts = checked.launch.origins.layouts if checked.launch.origins else {}
+    given = {name for name, layout in layouts.items() if layout.source}
+    shapes = [view.shape for view in checked.launch.views if view.name in given]
     whole = max(shapes, key=len, default=())
     return any(s not in (whole[: len(s)], whole[len(whole) - len(s) :]) for s in shapes)
 

@@ -14,10 +14,11 @@ class Wrapper:
     kernels: frozenset[str]
     is_outermost: bool  # no other wrapper of its file calls it
     has_backward: bool
+    is_kernel: bool = False  # a kernel that nothing launches stands for its own wrapper
 
 
 def wrappers_of(outline: Outline, kernels: set[str]) -> list[Wrapper]:
-    """Functions and autograd functions. The outermost, and those that reach most, come first."""
+    """Functions, autograd functions and methods. The outermost, and those that reach most, come first."""
     compiled = {function.node for function in outline.functions}
     nodes: dict[str, ast.AST] = {}
     mentions: dict[str, set[str]] = {}
@@ -49,7 +50,21 @@ def wrappers_of(outline: Outline, kernels: set[str]) -> list[Wrapper]:
         )
         for name in callable_names
     ]
-    return sorted(found, key=lambda wrapper: (not wrapper.is_outermost, -len(wrapper.kernels)))
+    for owner in nodes.values():
+        if isinstance(owner, ast.ClassDef) and owner.name not in functions:
+            methods = {each.name: each for each in _definitions(owner) if _takes_arguments(each)}
+            within = mentions | {name: _names_in(node) for name, node in methods.items()}
+            for name in sorted(methods, key=lambda name: name.startswith("_")):
+                if (reached := _closure(name, within)) & kernels and name != "__init__":
+                    dotted, has_backward = f"{owner.name}.{name}", bool(reached & functions)
+                    own = frozenset(reached & kernels)
+                    found.append(Wrapper(outline.source.path, dotted, own, False, has_backward))
+    return sorted(found, key=_rank)
+
+
+def _rank(wrapper: Wrapper) -> tuple[bool, bool, int]:
+    is_method = "." in wrapper.function.removesuffix(".apply")  # its object has to be made too
+    return is_method, not wrapper.is_outermost, -len(wrapper.kernels)
 
 
 def returns_a_value(function: JitFunction) -> bool:

@@ -1,5 +1,6 @@
 """Calls a file's wrappers with arguments worked out from their text and by trial and repair."""
 
+import ast
 import logging
 import os
 import time
@@ -13,6 +14,7 @@ from maskwright.launches.replay import Replayer, brief
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import COMPILE_ERRORS
 from maskwright.recording.signatures import find
+from maskwright.workspace.outline import JitFunction
 from maskwright.workspace.wrappers import Wrapper, returns_a_value, wrappers_of
 
 _SHARE_OF_TIMEOUT = 0.7
@@ -67,7 +69,7 @@ def _unchecked(check: Sink) -> set[str]:
 
 
 def _wrappers(check: Sink) -> Iterator[Wrapper]:
-    """The file's wrappers, then its package's for the kernels that those did not run."""
+    """The file's wrappers, then its package's, and then the kernels that have none."""
     own = wrappers_of(check.outline, {kernel.name for kernel in check.kernels()})
     yield from own
     left = _unchecked(check)
@@ -76,4 +78,15 @@ def _wrappers(check: Sink) -> Iterator[Wrapper]:
     if not check.results.failed(*COMPILE_ERRORS):
         failed = (wrapper for wrapper in own if wrapper.kernels <= left)
         entries |= {each.function.removesuffix(".apply"): each.kernels for each in failed}
-    yield from outer_wrappers(check, entries)
+    for wrapper in outer_wrappers(check, entries):
+        orphans -= wrapper.kernels
+        yield wrapper
+    for kernel in check.unchecked():
+        if kernel.name in orphans and _asks_for_its_program(kernel):
+            yield Wrapper(check.job.path, kernel.name, frozenset([kernel.name]), True, False, True)
+
+
+def _asks_for_its_program(kernel: JitFunction) -> bool:
+    """As a kernel does, and a helper of another file's kernels seldom."""
+    names = (node.attr for node in ast.walk(kernel.node) if isinstance(node, ast.Attribute))
+    return "program_id" in names and not returns_a_value(kernel)

@@ -6,6 +6,8 @@ import ast
 import re
 from typing import Any
 
+import torch
+
 from maskwright.launches.inference.usage import Usage
 from maskwright.recording.signatures import find
 from maskwright.runtime.compat import launch_spy
@@ -51,6 +53,10 @@ class Scope:
                 return origin and (origin[0], origin[1] and method in KEEPS_SHAPE)
             case ast.Call(func=ast.Name(id="float" | "int" | "bool"), args=[ast.Name() as inner]):
                 return self.origin(inner)
+            case ast.Attribute(value=ast.Name(id=owner), attr=name) if owner in self.parameters:
+                if not (self.in_kernel or hasattr(torch.Tensor, name)):
+                    attributes = self.parameters[owner][0].attributes
+                    return attributes.setdefault(name, Usage(aliases=[name])), True
             case ast.IfExp(body=body, orelse=otherwise):
                 return self.origin(body) or self.origin(otherwise)
             case ast.BinOp(op=ast.Add(), left=left) if self.in_kernel:

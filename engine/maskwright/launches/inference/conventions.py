@@ -3,11 +3,14 @@
 import re
 from typing import Literal
 
-Role = Literal["batch", "heads", "length", "width"]
+from maskwright.launches.families.resizing import LONGEST
+from maskwright.model.traces import Role
+
+AxisKind = Literal["batch", "heads", "length", "width", "count"]
 
 _INDICES = re.compile(
     r"(^|_)(idx|idxs|index|indexes|indices|indptr|ids|labels?|offsets|lens?|lengths?|seqlens?|\w+_tables?"
-    r"|positions|pos|slots?|mapping|locs?|perm|tokens)($|_)"
+    r"|positions|pos|slots?|map|mapping|locs?|perm|tokens)($|_)"
 )
 _VECTOR = re.compile(
     r"^(w|gamma|beta|bias|weight)\d?$|(^|_)(bias|gamma)($|_)|norm_?w|^w_|scaling_weight"
@@ -24,7 +27,7 @@ _COUNT = re.compile(
 _FLAG = re.compile(
     r"^(is|has|use|return|output|store|with|allow|enable)_|in_?place|causal|reverse|_mode$"
 )
-_ROLES: tuple[tuple[Role, re.Pattern[str]], ...] = (
+_ROLES: tuple[tuple[AxisKind, re.Pattern[str]], ...] = (
     ("width", re.compile(r"dim|cols|hidden|feat|vocab|^d(_|$)|head_?size")),
     ("heads", re.compile(r"head|group|expert|^n?h[qkv]?$|^h_?(q|k|v|kv)$|^hc$")),
     ("batch", re.compile(r"batch|^b$|^bsz?$|^z$")),
@@ -36,10 +39,19 @@ def suggests_indices(name: str) -> bool:
     return bool(_INDICES.search(name.lower()))
 
 
-def usual_index(name: str) -> int:
-    """The fill for an index tensor: 0, or 2 for lengths, since 0 would leave it idle."""
-    lowered = name.lower()
-    return 2 if re.search(r"len(gth)?s?($|_)", lowered) and not lowered.startswith("cu") else 0
+def usual_role(name: str) -> Role:
+    """Until a kernel shows what an index tensor is for."""
+    words = name.lower().split("_")
+    if not {"cu", "indptr", "cumsum"}.isdisjoint(words):
+        return Role("offsets")
+    return Role(
+        "lengths" if words[-1].endswith(("len", "lens", "length", "lengths")) else "indices"
+    )
+
+
+def suggests_promise(name: str) -> bool:
+    """Whether a flag may be the caller's word that the sizes are round."""
+    return any(word in name.lower() for word in ("even", "divis", "align", "exact"))
 
 
 def suggests_vector(name: str) -> bool:
@@ -65,6 +77,8 @@ def usual_integer(name: str) -> int | None:
     lowered = name.lower()
     fixed = {"ignore_index": -100, "dim": -1, "axis": -1, "num_warps": 4, "num_stages": 2}
     fixed |= {"seed": 0, "stride": 1, "dilation": 1, "padding": 0, "offset": 0, "rank": 0}
+    if lowered.startswith("max") and "len" in lowered:
+        return LONGEST
     return fixed.get(lowered, 64 if _TILE.search(name) else None)
 
 
@@ -72,7 +86,7 @@ def suggests_count(name: str) -> bool:
     return bool(_COUNT.search(name.lower()))
 
 
-def role_of(axis_name: str) -> Role | None:
+def role_of(axis_name: str) -> AxisKind | None:
     return next((role for role, pattern in _ROLES if pattern.search(axis_name.lower())), None)
 
 

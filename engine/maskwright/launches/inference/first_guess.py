@@ -5,30 +5,49 @@ from __future__ import annotations
 import inspect
 import itertools
 import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from maskwright.launches.families.family import Family
 from maskwright.launches.inference import conventions
-from maskwright.launches.inference.conventions import Role
+from maskwright.launches.inference.conventions import AxisKind
+from maskwright.launches.inference.objects import recipe_for
+from maskwright.launches.inference.reader import Reader
 from maskwright.launches.inference.usage import Reading, Usage
-from maskwright.model.call import Call, Named, Tensor, Value
+from maskwright.model.call import Call, Instance, Named, Tensor, Value
 from maskwright.recording.describe import Describer, Indescribable
+from maskwright.recording.signatures import find, parameters_of
+from maskwright.runtime.compat.launch_spy import python_function
 from maskwright.workspace.wrappers import Wrapper
 
 ParameterKind = Literal[
-    "tensor", "tensors", "flag", "integer", "integers", "float", "text", "dtype", "device", "other"
+    "tensor",
+    "tensors",
+    "flag",
+    "integer",
+    "integers",
+    "float",
+    "text",
+    "dtype",
+    "device",
+    "object",
+    "other",
 ]
 
 # No size is a multiple of 16, and each leaves a ragged tail. Widths are multiples of 8, which
 # packed types and descriptors need and hardly any wrapper troubles to say.
-_SIZES: dict[Role, tuple[int, ...]] = {
+_SIZES: dict[AxisKind, tuple[int, ...]] = {
     "batch": (2, 5, 7),
     "heads": (3,),
+    "count": (5, 7),
     "length": (137, 83, 45, 101, 59),
     "width": (88, 40, 24, 56, 72, 104),
 }
 _ROW = 200
 _FLAT = 2600
+_DEEPEST = 3  # of objects that are made of objects
+_PROGRAMS = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +58,8 @@ class Parameter:
     required: bool
     default: Value
     holds_indices: bool
+    maker: Instance | None = None  # for an object: its class, without the arguments
+    fields: tuple["Parameter", ...] = ()  # what that takes
 
 
 @dataclass(frozen=True)
@@ -57,46 +78,73 @@ class Signature:
             names = [each for each in names if each in given]
         return replace(call, arguments={n: given.get(n, self.parameters[n].default) for n in names})
 
+    def guessed(self, family: Family, call: Call) -> Family:
+        """A family around a changed call. New index tensors get contents by their names."""
+        family = replace(family, is_real=False).with_call(call)
+        named = {name: conventions.usual_role(name) for name in family.tensors}
+        return family.with_roles({**named, **family.roles})
+
     def value_of(self, call: Call, name: str) -> Value:
         return call.arguments.get(name, self.parameters[name].default)
 
 
-def signature_of(
-    wrapper: Wrapper, declared: list[inspect.Parameter], reading: Reading
-) -> Signature:
-    parameters = {}
+def signature_in(namespace: Mapping[str, Any], wrapper: Wrapper, reader: Reader) -> Signature:
+    target = find(namespace, wrapper.function)
+    reading = reader.read(target) or Reading({}, "")
+    declared = parameters_of(python_function(target) if wrapper.is_kernel else target) or []
+    owner = find(namespace, wrapper.function.rpartition(".")[0])
+    if isinstance(owner, type) and declared and declared[0].name == "self":
+        declared[0] = declared[0].replace(annotation=owner)
+    parameters = _parameters(declared, reading.usages, namespace, reader)
+    return Signature(wrapper, {each.name: each for each in parameters}, reading)
+
+
+def _parameters(
+    declared: Iterable[inspect.Parameter],
+    usages: Mapping[str, Usage],
+    namespace: Mapping[str, Any],
+    reader: Reader,
+    depth: int = 0,
+) -> Iterator[Parameter]:
     for each in declared:
         if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
             continue
-        usage = reading.usages.get(each.name) or Usage(aliases=[each.name])
+        usage = usages.get(each.name) or Usage(aliases=[each.name])
         annotation = "" if each.annotation is each.empty else str(each.annotation)
-        usage.choices += [
-            c
-            for c in re.findall(r"'([\w-]+)'", annotation)
-            if "Literal" in annotation and c not in usage.choices
-        ]
+        literals = re.findall(r"'([\w-]+)'", annotation) if "Literal" in annotation else []
+        usage.choices += [choice for choice in literals if choice not in usage.choices]
         required = each.default is each.empty
-        indices = usage.holds_indices or bool(re.search(r"(Long|Int)Tensor", annotation))
-        parameters[each.name] = Parameter(
+        indices = usage.holds_indices or "LongTensor" in annotation or "IntTensor" in annotation
+        stated = "" if "constexpr" in annotation else annotation
+        parameter = Parameter(
             each.name,
-            _kind(each.name, usage, annotation, None if required else each.default),
+            _kind(each.name, usage, stated, None if required else each.default),
             usage,
             required,
             None if required else _plain(each.default),
             indices or conventions.suggests_indices(each.name),
         )
-    return Signature(wrapper, parameters, reading)
+        made = recipe_for(each, usage, namespace, reader) if depth < _DEEPEST else None
+        if made:
+            fields = _parameters(made.declared, made.usages, made.namespace, reader, depth + 1)
+            parameter = replace(parameter, kind="object", maker=made.maker, fields=tuple(fields))
+        yield parameter
 
 
-def first_guess(signature: Signature) -> Call:
+def first_guess(signature: Signature) -> Family:
     wrapper = signature.wrapper
     call = Call(wrapper.path, wrapper.function, {}, () if wrapper.has_backward else None)
+    if wrapper.is_kernel:
+        call = replace(call, grid=(_PROGRAMS,) * signature.reading.grid_rank)
     shaper = Shaper(signature)
-    required = [each for each in signature.parameters.values() if each.required]
+    required = [
+        each for each in signature.parameters.values() if each.required or wrapper.is_kernel
+    ]
     # Sizes are given out to the best understood tensor first.
     for parameter in sorted(required, key=lambda each: each is not shaper.primary):
-        call = signature.with_value(call, parameter.name, shaper.value(parameter))
-    return call
+        value = shaper.value(parameter) if parameter.required else parameter.default
+        call = signature.with_value(call, parameter.name, value)
+    return signature.guessed(Family(call), call)
 
 
 class Shaper:
@@ -104,7 +152,7 @@ class Shaper:
 
     def __init__(self, signature: Signature, call: Call | None = None) -> None:
         """With a call, the values that it gives out agree with that call's."""
-        self._prose = signature.reading.prose
+        self._prose, self._is_flat = signature.reading.prose, signature.wrapper.is_kernel
         tensors = [p for p in signature.parameters.values() if p.required and p.kind == "tensor"]
         floats = [p for p in tensors if not p.holds_indices] or tensors
         floats = [p for p in floats if not conventions.suggests_vector(p.name)] or floats
@@ -133,6 +181,11 @@ class Shaper:
             case "integers":
                 trailing = self._model.shape[-max(usage.items, 1) :] if self._model else (8,)
                 return trailing if name.endswith("shape") else (8,) * usage.items
+            case "object" if parameter.maker and parameter.maker.arguments is not None:
+                fields = (each for each in parameter.fields if each.required)
+                return replace(parameter.maker, arguments={f.name: self.value(f) for f in fields})
+            case "object":
+                return parameter.maker
             case "flag":
                 return False
             case "integer":
@@ -149,7 +202,7 @@ class Shaper:
 
     def tensor(self, parameter: Parameter) -> Tensor:
         model = self._model.shape if self._model else ()
-        rank = self._rank(parameter)
+        rank = 1 if self._is_flat else self._rank(parameter)
         if rank is None:
             rank = self._likely_rank(parameter, len(model))
         names = self._axis_names(parameter, rank)
@@ -164,7 +217,7 @@ class Shaper:
         floats = self._model.dtype if self._model and not self._model.holds_indices else "float32"
         tensor = Tensor.dense(floats, shape)
         if parameter.holds_indices:
-            tensor = Tensor.dense("int64", shape, conventions.usual_index(parameter.name))
+            tensor = Tensor.dense("int64", shape, 0)
         self._model = self._model or tensor
         return tensor
 
@@ -185,7 +238,7 @@ class Shaper:
             return max(least, parameter.usage.viewed_rank, 1 if only_first else 2)
         if least <= 1 and any(map(conventions.suggests_vector, parameter.usage.aliases)):
             return 1
-        return max(least, model_rank - parameter.holds_indices, 1)
+        return max(least, 1 if parameter.holds_indices else model_rank)
 
     def _axis_names(self, parameter: Parameter, rank: int) -> dict[int, str]:
         documented = conventions.documented_axes(self._prose, parameter.name) or []
@@ -193,7 +246,7 @@ class Shaper:
         stated = parameter.usage.axis_names.items()
         return names | {axis % rank: name for axis, name in stated if -rank <= axis < rank}
 
-    def _size(self, name: str | None, role: Role, rank: int, inherited: int | None) -> int:
+    def _size(self, name: str | None, role: AxisKind, rank: int, inherited: int | None) -> int:
         if name is not None and name.isdigit():
             return int(name)
         if name in self._sizes:
@@ -214,14 +267,14 @@ class Shaper:
                 return self._sizes[name]
             if (usual := conventions.usual_integer(name)) is not None:
                 return usual
-        return 4
+        return _ROW if self._is_flat else 4
 
 
-def _role(name: str | None, axis: int, rank: int, holds_indices: bool) -> Role:
+def _role(name: str | None, axis: int, rank: int, holds_indices: bool) -> AxisKind:
     role = conventions.role_of(name) if name else None
     if axis == rank - 1:
         # Rows of indices are short: the experts of a token, or the pages of a sequence.
-        return (role or "batch") if holds_indices and rank > 1 else "width"
+        return (role or "count") if holds_indices and rank > 1 else "width"
     if role and rank > 2:
         return role
     if axis == 0 and rank > 2:

@@ -1,57 +1,43 @@
-"""Works out the calls of one wrapper, and counts their launches."""
+"""Works out one call of a wrapper, and counts its launches."""
 
 import time
-from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from functools import cached_property
 
 from maskwright.launches.examples import suggest_examples
-from maskwright.launches.inference import reach, variants
-from maskwright.launches.inference.attribution import Attribution
-from maskwright.launches.inference.first_guess import first_guess, signature_of
-from maskwright.launches.inference.fitting import fitted
+from maskwright.launches.families.demands import Demands
+from maskwright.launches.families.family import Family
+from maskwright.launches.families.trials import Trials
+from maskwright.launches.inference import conventions
+from maskwright.launches.inference.accepting import Acceptor, Outcome
+from maskwright.launches.inference.first_guess import Signature, first_guess, signature_in
 from maskwright.launches.inference.reader import Reader
-from maskwright.launches.inference.repairs import without_backward
-from maskwright.launches.inference.search import Outcome, Trials
-from maskwright.launches.inference.usage import Reading
+from maskwright.launches.inference.repairs import with_backward, without_backward
 from maskwright.launches.replay import Replayer, brief
+from maskwright.model.budget import Budget
 from maskwright.model.cache import digest
 from maskwright.model.call import Call
-from maskwright.model.launch import KernelId
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import COMPILE_ERRORS
-from maskwright.model.results import AnalysedLaunch, CallAttempt, Configs
-from maskwright.recording.signatures import find, parameters_of
 from maskwright.recording.spelling import spell_call
 from maskwright.workspace.digests import host_digest, state_of
 from maskwright.workspace.wrappers import Wrapper
 
-_STEP_S = 1.5  # of processor time, for each of searching, fitting and blaming
-_CONFIGS_S = 4.0  # likewise, for the autotune configs of one call
-_SHARE_OF_ONE = 0.8  # of `timeout_s`, for one call with its configs
-_FIRST_TRIALS = 300
-_BRANCH_TRIALS = 12
-
-
-class _Guess(NamedTuple):
-    call: Call
-    is_plain: bool  # it leaves every option at its default
-    configs: Configs = "all"
+_STEP_S = 2.0  # of processor time, for each of finding a call and fitting it
+_FIRST_TRIALS, _BACKWARD_TRIALS = 300, 20
 
 
 class Guesser:
     def __init__(
         self, replayer: Replayer, reader: Reader, wrapper: Wrapper, deadline: float, hurry: bool
     ) -> None:
-        self.is_provisional = False  # its calls were found for an earlier text
-        self._hurry = hurry
-        self._deadline = deadline
+        self.is_provisional = False  # its call was found for an earlier text
         self.reason = Why.NO_INFERRED_CALL(wrapper.function)
-        self._replayer = replayer
-        self._reader = reader
-        self._wrapper = wrapper
+        self._hurry, self._deadline = hurry, deadline
+        self._replayer, self._reader, self._wrapper = replayer, reader, wrapper
         self._check = replayer.check
-        self._kept: list[_Guess] = []
-        self._doubted_any = False
+        self._trials = Trials(replayer, Budget(_STEP_S), deadline)
+        self._kept: Family | None = None
 
     def run(self) -> None:
         outline, cache = self._check.workspace.outline(self._wrapper.path), self._check.cache
@@ -74,80 +60,64 @@ class Guesser:
         for each in (exact_key, key) if self._kept else (exact_key,):
             cache.store(each, (self._kept, self.reason))
 
-    def _repeat(self, known: list[_Guess], reason: Reason) -> bool:
-        attempts = [self._attempt(each) for each in known]
-        if any(attempt.error or attempt.refused for attempt in attempts):
-            return False
-        self.reason = reason
-        for guess, attempt in zip(known, attempts, strict=True):
-            self._count(guess, attempt)
-        return True
-
-    def _attempt(self, guess: _Guess) -> CallAttempt:
-        self._check.progress(Why.CHECKING_GUESS(len(self._kept) + 1, guess.call.function))
-        limit_s = self._check.job.settings.timeout_s * _SHARE_OF_ONE
-        return self._replayer.attempt(
-            guess.call, configs=guess.configs, patience_s=_CONFIGS_S, limit_s=limit_s
+    @cached_property
+    def _signature(self) -> Signature:
+        return signature_in(
+            self._replayer.namespace(self._wrapper.path), self._wrapper, self._reader
         )
 
-    def _trials(self) -> Trials:
-        target = find(self._replayer.namespace(self._wrapper.path), self._wrapper.function)
-        reading = self._reader.read(target) or Reading({}, "")
-        signature = signature_of(self._wrapper, parameters_of(target) or [], reading)
-        return Trials(self._replayer, signature, _STEP_S, self._deadline)
+    def _repeat(self, family: Family | None, reason: Reason) -> bool:
+        if family:
+            demands = self._with_all_configs(family)
+            if demands.attempt.error or demands.attempt.refused:
+                return False
+            self._count(demands)
+        self.reason = reason
+        return True
+
+    def _with_all_configs(self, family: Family) -> Demands:
+        self._check.progress(Why.CHECKING_GUESS(family.call.function))
+        return self._trials.run(family, "all")
 
     def _search(self) -> None:
-        trials = self._trials()
-        outcome = trials.repaired(first_guess(trials.signature), _FIRST_TRIALS)
-        if outcome.failure:
-            self._explain(outcome)
-            failed = outcome.attempt
-            if failed.call.gradients is not None and failed.kernels and not failed.refused:
-                trials.renew()
-                outcome = trials.repaired(without_backward(failed.call), _FIRST_TRIALS)
-            if outcome.failure:
-                self._salvage(failed)
-                return
-        call = self._settle(trials, outcome.attempt, True, "all")
-        if not (self._doubted_any or trials.spent):  # a doubtful call has doubtful variants
-            self._vary(trials, call)
-        trials.renew()
-        for branch in self._branches(trials, call):
-            outcome = trials.repaired(branch, _BRANCH_TRIALS)
-            if outcome.failure is None:
-                self._settle(trials, outcome.attempt, False, "all")
-            else:
-                self._explain(outcome)
+        acceptor, family = Acceptor(self._trials, self._signature), first_guess(self._signature)
+        outcome = first = acceptor.repaired(family, _FIRST_TRIALS)
+        failed = first.demands.attempt
+        if (
+            first.failure
+            and failed.call.gradients is not None
+            and failed.kernels
+            and not failed.refused
+        ):
+            outcome = self._forward_first(acceptor, first)
+        if outcome.failure or outcome.demands.family.call.gradients != failed.call.gradients:
+            self._explain(first)
+        if outcome.failure is None:
+            self._trials.budget.renew()
+            self._count(self._with_all_configs(acceptor.fitted(outcome.demands).family))
+        elif any(kernel.name in self._wrapper.kernels for kernel in failed.kernels):
+            # The launches before a failure are real ones, and still worth checking.
+            partial = self._with_all_configs(first.demands.family)
+            if partial.attempt.checked and not any(c.faulty for c in partial.attempt.checked):
+                self._count(partial)
 
-    def _vary(self, trials: Trials, call: Call) -> None:
-        small = map(trials.accepted, variants.smaller_than_a_tile(call))
-        if attempt := next(filter(None, small), None):
-            self._settle(trials, attempt, True, "first")
-        full = variants.with_options(trials, call)
-        if full != call and (attempt := trials.accepted(full)):
-            self._settle(trials, attempt, False, "first")
-
-    def _branches(self, trials: Trials, call: Call) -> Iterator[Call]:
-        for other in variants.down_other_branches(trials.signature, call):
-            missing = {kernel.name for kernel in self._check.unchecked()} & self._wrapper.kernels
-            if not missing or trials.spent:
-                return
-            outcome = trials.repaired(other, _BRANCH_TRIALS, lower=False)
-            if outcome.failure is None and missing & {k.name for k in outcome.attempt.kernels}:
-                yield outcome.attempt.call
-
-    def _settle(
-        self, trials: Trials, attempt: CallAttempt, is_plain: bool, configs: Configs
-    ) -> Call:
-        trials.renew()
-        call = fitted(trials, attempt).call
-        guess = _Guess(call, is_plain, configs)
-        self._count(guess, self._attempt(guess))
-        trials.renew()
-        return call
+    def _forward_first(self, acceptor: Acceptor, failed: Outcome) -> Outcome:
+        """A backward pass may fail only because the tensors do not fit each other yet."""
+        self._trials.budget.renew()
+        family = failed.demands.family
+        forward = acceptor.repaired(
+            replace(family, call=without_backward(family.call)), _FIRST_TRIALS
+        )
+        if forward.failure:
+            return failed
+        family = acceptor.fitted(forward.demands).family
+        self._trials.budget.renew()
+        both = acceptor.repaired(replace(family, call=with_backward(family.call)), _BACKWARD_TRIALS)
+        return forward if both.failure else both
 
     def _explain(self, outcome: Outcome) -> None:
-        attempt, call = outcome.attempt, _short(outcome.attempt.call)
+        attempt = outcome.demands.attempt
+        call = _short(attempt.call)
         assert outcome.failure is not None
         if attempt.refused:
             self.reason = Why.BEST_CALL_UNCOMPILED(call, outcome.failure.message.splitlines()[0])
@@ -158,33 +128,13 @@ class Guesser:
         else:
             self.reason = Why.BEST_CALL_IDLE(call)
 
-    def _salvage(self, failed: CallAttempt) -> None:
-        """The launches before a failure are real ones, and still worth checking."""
-        if any(map(self._is_unchecked, failed.kernels)):
-            guess = _Guess(failed.call, is_plain=False)
-            partial = self._attempt(guess)
-            if partial.checked and not any(checked.faulty for checked in partial.checked):
-                self._count(guess, partial)
-
-    def _is_unchecked(self, kernel: KernelId) -> bool:
-        return kernel.name in {each.name for each in self._check.unchecked()}
-
-    def _count(self, guess: _Guess, attempt: CallAttempt) -> None:
-        self._kept.append(guess)
-        doubts = {}
-        if any(checked.faulty for checked in attempt.checked):
-            doubts = Attribution(self._trials(), attempt, guess.is_plain).doubts()
-            self._doubted_any |= bool(doubts)
-        self._replayer.keep(attempt.call, (_doubted(each, doubts) for each in attempt.checked))
+    def _count(self, demands: Demands) -> None:
+        self._kept, attempt = demands.family, demands.attempt
+        is_faulty = any(checked.faulty for checked in attempt.checked)
+        only_round = is_faulty and conventions.states_alignment(self._signature.reading.prose)
+        launches = self._trials.blamed(demands, only_round) if is_faulty else attempt.checked
+        self._replayer.keep(attempt.call, launches, demands.family)
         suggest_examples(self._replayer, attempt)
-
-
-def _doubted(checked: AnalysedLaunch, doubts: dict[reach.Site, Reason]) -> AnalysedLaunch:
-    """The launch with its doubted faults `unknown`. A sure fault beside them stays."""
-    faults = {
-        at: reach.site_of(checked, a) for at, a in enumerate(checked.facts.accesses) if a.fault
-    }
-    return checked.doubted({at: doubts[site] for at, site in faults.items() if site in doubts})
 
 
 def _short(call: Call) -> str:

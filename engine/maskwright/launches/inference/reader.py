@@ -142,6 +142,7 @@ class _Walk(ast.NodeVisitor):
                 usage.axis_names.setdefault(axis, name.id)
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
+        self._scope.origin(node)
         # In a kernel, scalars have the same attributes.
         if (
             node.attr in _OF_TENSORS
@@ -195,8 +196,6 @@ class _Walk(ast.NodeVisitor):
                     measured[0].axis_names.setdefault(measured[1], other.id)
             elif isinstance(one, ast.Name) and one.id in self._scope.parameters:
                 self._compared(self._scope.parameters[one.id][0], other, constant)
-            if type(constant) is int and constant >= 64:
-                self.reading.thresholds.add(constant)
         self.generic_visit(node)
 
     def _compared(self, usage: Usage, other: ast.expr, constant: Any) -> None:
@@ -229,6 +228,9 @@ class _Walk(ast.NodeVisitor):
             "reshape",
         ):
             self._counted(node.args)
+        for axis in (*node.args, *(k.value for k in node.keywords)) if name == "program_id" else ():
+            rank = 1 + (self._scope.constant(axis) or 0)
+            self.reading.grid_rank = max(self.reading.grid_rank, rank)
         if name in ("view", "reshape") and (viewed := self._scope.origin(node)):
             viewed[0].viewed_rank = viewed[0].viewed_rank or len(node.args)
         if name in ("load", "store", "make_block_ptr") or name.startswith("atomic_"):
@@ -236,10 +238,11 @@ class _Walk(ast.NodeVisitor):
         callee = self._scope.global_value(_callee_in(node))
         if callee is not None and (reading := self._reader.read(callee, self._depth + 1)):
             self._pass_on(node, reading)
-        self.generic_visit(node)
+        is_method = isinstance(node.func, ast.Attribute) and node.func.attr not in _OF_TENSORS
+        for part in ast.iter_child_nodes(node):
+            self.visit(node.func.value if is_method and part is node.func else part)  # type: ignore[attr-defined]
 
     def _pass_on(self, node: ast.Call, callee: Reading) -> None:
-        self.reading.thresholds |= callee.thresholds
         passed = {each.arg or "": each.value for each in node.keywords}
         for name, argument in zip(callee.usages, node.args, strict=False):
             if isinstance(argument, ast.Starred):

@@ -1,39 +1,45 @@
 """Reads from a failed call how far it got, and what the failing statement wanted."""
 
 import ast
+import inspect
 import itertools
 import re
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
 import torch
 
-from maskwright.launches.inference.sizes import tensors_of
 from maskwright.model.launch import CompileFailure
 from maskwright.model.reasons import Why
 from maskwright.model.results import CallAttempt
+from maskwright.model.sizes import Condition, Size
+from maskwright.model.traces import Guard
 from maskwright.recording.rebuild import StaleCall
 from maskwright.recording.watch import is_users
 from maskwright.runtime.capture.time_limit import Interrupted
 from maskwright.runtime.compat import launch_spy
 from maskwright.runtime.errors import UnknownValue
+from maskwright.runtime.tensors.tracing.numbers import TracedInt, plain
 from maskwright.workspace.files import Workspace
 from maskwright.workspace.outline import Outline
 
 # Calls that are safe to make again while looking at a frame.
 _HARMLESS = {"size", "dim", "numel", "stride", "len", "tuple", "list", "int", "isinstance"}
 _HARMLESS |= {"is_contiguous", "element_size", "keys", "values", "is_floating_point", "ndimension"}
+# Triton's compile errors have no types of their own.
 _HOPELESS = re.compile(
-    r"NameError|ImportError|ModuleNotFoundError|is not defined|unexpected keyword argument"
-    r"|module '[\w.]+' has no attribute|unsupported AST|SyntaxError"
+    r"is not defined|unexpected keyword argument|module '[\w.]+' has no attribute|unsupported AST"
 )
 _MISTAKES = re.compile(r"rank mismatch|[Cc]annot (broadcast|make_shape_compatible)|cannot be block")
 _UNDEFINED = re.compile(r"(\w+) is not defined")
 _UNKNOWN = object()
+_MOST_TESTS = 4
+_USUAL = (32, 64)
+_COLLECTIONS = (tuple, list, set, frozenset, dict)
 
 
 @dataclass
@@ -43,14 +49,17 @@ class Rejection:
     names: list[str] = field(default_factory=list)  # in the failing statements, innermost first
     objects: list[Any] = field(default_factory=list)  # the values in the innermost one
     unequal: list[tuple[Any, Any]] = field(default_factory=list)  # sides that had to agree
+    wanted: list[Condition] = field(default_factory=list)  # what its tests of sizes asked for
+    sizes: list[Size] = field(default_factory=list)  # those that it names
+    other_sizes: list[Size] = field(default_factory=list)  # the other constexprs of its kernel
     is_conditional: bool = False  # a name is missing that another branch would have defined
     error: BaseException | None = None
 
     @property
     def is_hopeless(self) -> bool:
         """Whether no other arguments could avoid it."""
-        is_ours = isinstance(self.error, StaleCall | Interrupted)
-        return is_ours or (bool(_HOPELESS.search(self.message)) and not self.is_conditional)
+        is_fixed = isinstance(self.error, StaleCall | Interrupted | NameError | ImportError)
+        return is_fixed or (bool(_HOPELESS.search(self.message)) and not self.is_conditional)
 
     @property
     def needs_uncompiled(self) -> bool:
@@ -64,9 +73,25 @@ class Rejection:
 
     @property
     def numbers(self) -> list[int]:
-        stated = [int(text) for text in re.findall(r"(?<![\w.])\d{1,9}(?![\w.])", self.message)]
-        found = (each for each in _flat(self.objects) if type(each) is int)
-        return [number for number in dict.fromkeys((*stated, *found)) if number > 0]
+        return list(dict.fromkeys(n for n in _flat(self.objects) if type(n) is int and n > 0))
+
+    @property
+    def is_about_types(self) -> bool:
+        is_of_tensors = self.error is None or isinstance(self.error, RuntimeError | IndexError)
+        said = self.message.lower() if is_of_tensors else ""
+        words = ("type", "fp8", "fp16", "fp32", "float", "int8", "int32", "long", "pointer")
+        return bool(self.dtypes) or self._asks_for("element_size") or any(w in said for w in words)
+
+    @property
+    def is_about_rank(self) -> bool:
+        return isinstance(self.error, ValueError | IndexError | TypeError) or self._asks_for("dim")
+
+    @property
+    def is_about_strides(self) -> bool:
+        return self._asks_for("stride") or self._asks_for("is_contiguous")
+
+    def _asks_for(self, method: str) -> bool:
+        return any(inspect.isroutine(each) and each.__name__ == method for each in self.objects)
 
     @property
     def texts(self) -> list[str]:
@@ -97,12 +122,11 @@ def rejection_of(attempt: CallAttempt, files: Workspace) -> Rejection | None:
         if depth == 0:
             node, passed = _false_conjunct(node, frame)
             _look_at(node, frame, failure)
+            failure.wanted[:0] = _asked_for(node, frame, attempt.guards)
         failure.names += [each.id for each in _names(node)]
     lines = [line for _, line in steps]
-    if gradient := re.search(r"invalid gradient at index (\d+)", failure.message):
-        lines, passed = [sys.maxsize], int(gradient[1])  # `backward` has run to its end
-        failure.names += list(tensors_of(attempt.call))[passed : passed + 1]
-    failure.unequal += _stated_by_torch(failure)
+    if not steps and attempt.outputs:
+        in_backward, lines = True, [sys.maxsize]  # `backward` has run to its end
     failure.position = (len(attempt.kernels), in_backward, *lines, passed)
     return failure
 
@@ -110,8 +134,11 @@ def rejection_of(attempt: CallAttempt, files: Workspace) -> Rejection | None:
 def _refused(kernel_at: int, refusal: CompileFailure, files: Workspace) -> Rejection:
     path, line = refusal.place.path, refusal.place.line
     text = files.text(path)
-    names = re.findall(r"[A-Za-z_]\w*", text.line(line)) if text else []
+    names = re.findall(r"\w+", text.line(line)) if text else []
     failure = Rejection(refusal.message, (kernel_at, *refusal.lines), names)
+    failure.objects = [int(name) for name in names if name.isdecimal()]
+    for name, size in refusal.constants.items():
+        (failure.sizes if name in names else failure.other_sizes).append(size)
     if (missing := _UNDEFINED.search(refusal.message)) and (outline := files.outline(path)):
         guards = list(_guards_of(missing[1], outline, line))
         failure.names = guards + names
@@ -141,13 +168,14 @@ def _names(node: ast.AST) -> Iterator[ast.Name]:
     return (each for each in ast.walk(node) if isinstance(each, ast.Name))
 
 
-def _stated_by_torch(failure: Rejection) -> list[tuple[Any, Any]]:
-    if found := re.search(r"got (\[[\d, ]*\]) but expected .* (\[[\d, ]*\])", failure.message):
-        return [(ast.literal_eval(found[2]), ast.literal_eval(found[1]))]
-    if not re.search(r"must match|broadcast", failure.message):
-        return []
-    shapes = {tuple(each.shape) for each in failure.objects if isinstance(each, torch.Tensor)}
-    return list(itertools.combinations(sorted(shapes, key=lambda s: (-len(s), s))[:3], 2))
+def _asked_for(node: ast.AST, frame: FrameType, guards: Sequence[Guard]) -> list[Condition]:
+    """The opposite of the tests of sizes that a statement made, the last one first."""
+    lines = range(getattr(node, "lineno", 0), getattr(node, "end_lineno", 0) + 1)
+    here = (frame.f_code.co_filename, True)
+    own = itertools.takewhile(lambda g: (g.path, g.line in lines) == here, reversed(guards))
+    # A test may have been made in a helper, or kept in a variable.
+    tests = [guard for guard in list(own) or guards[-1:] if not guard.is_pin]
+    return [~guard.condition for guard in tests[:_MOST_TESTS]]
 
 
 def _failing_part(scope: ast.AST, line: int, condition: ast.expr | None = None) -> ast.AST | None:
@@ -182,18 +210,27 @@ def _look_at(node: ast.AST, frame: FrameType, failure: Rejection) -> None:
         if isinstance(part, ast.Compare):
             sides = [_evaluated(side, frame) for side in (part.left, *part.comparators)]
             for left, op, right in zip(sides, part.ops, sides[1:], strict=False):
-                listed = isinstance(op, ast.In | ast.NotIn) and isinstance(
-                    right, tuple | list | set
-                )
-                pairs = [(left, each) for each in (right if listed else [right])]
-                failure.unequal += [
-                    pair for pair in pairs if all(map(_is_size, pair)) and pair[0] != pair[1]
-                ]
+                is_listed = isinstance(op, ast.In | ast.NotIn) and isinstance(right, _COLLECTIONS)
+                for other in _flat([right]) if is_listed else [right]:
+                    _compare(left, other, failure, is_listed)
+    traced = (each for each in _flat(failure.objects) if type(each) is TracedInt)
+    failure.sizes = list(dict.fromkeys(each.size for each in traced))
+
+
+def _compare(left: Any, right: Any, failure: Rejection, is_listed: bool) -> None:
+    """A set is searched by hash, and so leaves no test of sizes behind."""
+    if is_listed and type(left) is TracedInt and type(right) is int:
+        failure.wanted.insert(
+            0 if right in _USUAL else len(failure.wanted), left.size.equals(right)
+        )
+    elif _is_size(left) and _is_size(right) and TracedInt not in (type(left), type(right)):
+        pair = [each if type(each) is int else tuple(plain(tuple(each))) for each in (left, right)]
+        failure.unequal += [(pair[0], pair[1])] * (pair[0] != pair[1])
 
 
 def _is_size(value: Any) -> bool:
     return type(value) is int or (
-        isinstance(value, tuple | list) and all(type(v) is int for v in value)
+        isinstance(value, tuple | list) and all(isinstance(v, int) for v in value)
     )
 
 
@@ -210,7 +247,7 @@ def _evaluated(node: ast.expr, frame: FrameType) -> Any:
 
 def _flat(values: Any) -> Iterator[Any]:
     for value in values:
-        if isinstance(value, tuple | list | set | frozenset | dict):
+        if isinstance(value, _COLLECTIONS):
             yield from sorted(value, key=repr) if isinstance(value, set | frozenset) else value
         else:
             yield from value.shape if isinstance(value, torch.Tensor) else [value]

@@ -1,73 +1,70 @@
 """Changes to a guessed call that may get it past a failure, the likeliest first."""
 
 import itertools
-import math
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import torch
 
-from maskwright.launches.inference import sizes
+from maskwright.launches.families.demands import Demands
+from maskwright.launches.families.family import Family
+from maskwright.launches.families.trials import Trials
 from maskwright.launches.inference.first_guess import Parameter, Shaper, Signature
 from maskwright.launches.inference.rejection import Rejection
-from maskwright.launches.inference.sizes import integers_of, sizes_of, tensors_of
 from maskwright.model.call import INDEX_TYPES, Call, Named, Tensor, Value
+from maskwright.model.sizes import Condition, Size, all_of, applied
 
-_ROUND_SIZES = (64, 128, 32, 16, 8, 4)
+_ROUND_SIZES = (64, 128, 32, 16)
+_LEAST_OF_DOT = 16
 _LONE_SHAPE = (137, 88)
-_ABOUT_TYPES = re.compile(
-    r"dtype|type|fp\d|bf16|int\d|float|half|long|pointer|bool|byte", re.IGNORECASE
-)
-_ABOUT_RANK = re.compile(
-    r"unpack|dimension|\bn?dim|index out of range|rank|\d-?D\b|argument", re.IGNORECASE
-)
 
 
 class Repairs:
-    def __init__(self, signature: Signature, call: Call, failure: Rejection) -> None:
-        self._signature = signature
-        self._call = call
-        self._failure = failure
-        self._tensors = tensors_of(call)
+    def __init__(
+        self, trials: Trials, signature: Signature, demands: Demands, failure: Rejection
+    ) -> None:
+        self._resizer, self._signature, self._failure = trials.resizer(demands), signature, failure
+        self._family, self._call = demands.family, demands.family.call
+        self._tensors = {n: v for n, v in self._call.arguments.items() if isinstance(v, Tensor)}
         self._suspects = sorted(signature.parameters.values(), key=self._suspect_order)
 
-    def stated(self) -> Iterator[Call]:
-        """The changes that the failure spells out."""
-        chained = [pair for pair in self._failure.unequal if type(pair[0]) is type(pair[1]) is int]
-        if len(chained) > 1 and chained[0][1] == chained[1][0]:  # as in `a == b == c`
-            yield sizes.rescaled(self._call, {right: chained[0][0] for _, right in chained})
-        for left, right in self._failure.unequal:
-            yield from self._agreements(left, right)
-            yield from self._agreements(right, left)
-        if "power of" in self._failure.message.lower().replace("-", " "):
-            yield from self._powers_of_two()
-        if re.search(r"incompatible|broadcast|not compatible|must be equal", self._failure.message):
-            yield from self._equal_sizes()
-        if least := re.findall(r"[MNK] >= (\d+)", self._failure.message):
-            yield from self._at_least(max(map(int, least)))
-        if re.search(r"iterable|iteration|has no len|not subscriptable", self._failure.message):
-            yield from self._with_tuples()
-        if self._is_about_layout():
-            yield from self._by_columns()
-        if re.search(r"None(Type)?\b|TypeError", self._failure.message):
-            yield from self._with_optional_tensors()
+    def __iter__(self) -> Iterator[tuple[Family, bool]]:
+        """Each with whether the failure itself asks for it."""
+        failure = self._failure
+        yield from ((each, True) for each in self._meeting(failure.wanted))
+        yield from (
+            (self._signature.guessed(self._family, call), True) for call in self._stated_shapes()
+        )
+        ranks, types, named = self._ranks(), self._types(), self._scalars(named=True)
+        groups = [named, self._other_forms(), ranks, types, self._scalars(named=False)]
+        if failure.is_about_types or failure.is_about_rank:
+            first = types if failure.is_about_types else ranks
+            yield from ((self._signature.guessed(self._family, call), False) for call in first)
+        yield from ((each, False) for each in self._meeting(self._usual_sizes()))
+        yield from (
+            (self._signature.guessed(self._family, call), False)
+            for call in itertools.chain(*groups)
+        )
 
-    def guessed(self) -> Iterator[Call]:
-        message = self._failure.message
-        if re.search(r"leaf Variable|in-?place operation|requires grad", message):
-            yield from self._without_gradients()
-        groups = [self._scalars(named=True), self._sizes(), self._ranks(), self._types()]
-        if self._is_about_types():
-            groups.insert(0, groups.pop())
-        elif _ABOUT_RANK.search(message):
-            groups.insert(0, groups.pop(2))
-        elif "is invalid for input" in message:
-            groups.insert(0, self._shapes())
-        for group in (*groups, self._scalars(named=False)):
-            yield from group
+    def _meeting(self, conditions: Iterable[Condition]) -> Iterator[Family]:
+        family = self._family
+        for each in conditions:
+            is_unmet = each.symbols <= family.values.keys() and not each.holds(family.values)
+            if is_unmet and (found := self._resizer.meeting(each)):
+                yield replace(found, required=(*family.required, each))
+
+    def _usual_sizes(self) -> Iterator[Condition]:
+        """What `tl.arange`, `tl.dot`, broadcasting and tables of sizes tend to ask for."""
+        involved, others = self._failure.sizes, self._failure.other_sizes
+        for group in (involved, others):
+            powers = [applied("next_power_of_2", size).equals(size) for size in group]
+            large = [size.at_least(_LEAST_OF_DOT) for size in group]
+            yield from (*powers, all_of(powers), *large, all_of(large))
+        yield from itertools.starmap(Size.equals, itertools.combinations((*involved, *others), 2))
+        numbers = dict.fromkeys((*self._failure.numbers[:6], *_ROUND_SIZES))
+        yield from (size.equals(number) for number in numbers for size in involved)
+        yield from ((a % b).equals(0) for a, b in itertools.permutations(involved, 2))
 
     def _suspect_order(self, parameter: Parameter) -> tuple[bool, int, int]:
         """Sort key for parameters to change. Later ones go first: the first sets the sizes."""
@@ -81,96 +78,19 @@ class Repairs:
     def _suspect_tensors(self) -> Iterator[tuple[str, Tensor]]:
         return ((p.name, self._tensors[p.name]) for p in self._suspects if p.name in self._tensors)
 
-    def _agreements(self, have: Any, want: Any) -> Iterator[Call]:
-        if type(have) is int and type(want) is int:
-            yield from self._size_changes(have, want)
-            if max(have, want) <= 6:
+    def _reshaped(self, name: str, shape: tuple[int, ...]) -> Call:
+        return self._call.with_arguments(**{name: self._tensors[name].resized(shape)})
+
+    def _stated_shapes(self) -> Iterator[Call]:
+        """Where the sides of a comparison differ in their length, or are lengths."""
+        for have, want in (each[::turn] for each in self._failure.unequal for turn in (1, -1)):
+            if type(have) is type(want) is int and max(have, want) <= 6:
                 yield from self._ranks(have, want)
-        elif type(have) is not int and type(want) is not int:
-            have, want = tuple(have), tuple(want)
-            for name, tensor in self._suspect_tensors():
-                shape = tensor.shape
-                for at in range(len(shape) - len(have) + 1) if have or not shape else ():
-                    if shape[at : at + len(have)] == have:
-                        yield sizes.reshaped(
-                            self._call, name, (*shape[:at], *want, *shape[at + len(have) :])
-                        )
-
-    def _size_changes(self, old: int, new: int) -> Iterator[Call]:
-        call = self._call
-        for name, value in integers_of(call).items():
-            if value == old and self._signature.parameters[name].required:
-                yield call.with_arguments(**{name: new})
-        for name, tensor in self._suspect_tensors():
-            for axis in reversed(range(len(tensor.shape))):
-                if tensor.shape[axis] == old:
-                    yield sizes.with_axis(call, name, axis, new)
-            if tensor.numel == old and len(tensor.shape) > 1:
-                yield sizes.reshaped(call, name, (new,))
-        for name, items in call.arguments.items():
-            if isinstance(items, tuple) and len(items) == old > 0 and 0 < new <= 64:
-                yield call.with_arguments(**{name: (items * new)[:new]})
-        if old in sizes_of(call):
-            yield sizes.rescaled(call, {old: new})
-
-    def _powers_of_two(self) -> Iterator[Call]:
-        """Calls with sizes rounded to powers of two, widths first, for `tl.arange`."""
-        ends = [tensor.shape[-1] for tensor in self._call.tensors() if tensor.shape]
-        ragged = [s for s in dict.fromkeys((*ends[::-1], *sizes_of(self._call))) if s & (s - 1)]
-        for size in ragged:
-            yield sizes.rescaled(self._call, {size: self._unused_power(size)})
-        for name, value in integers_of(self._call).items():
-            if value > 0 and value & (value - 1):
-                yield self._call.with_arguments(**{name: sizes.next_power_of_two(value)})
-        # Several may be needed on one line.
-        yield sizes.rescaled(self._call, {s: self._unused_power(s) for s in ragged if s in ends})
-        yield sizes.rescaled(self._call, {s: self._unused_power(s) for s in ragged if s < 128})
-
-    def _equal_sizes(self) -> Iterator[Call]:
-        """Calls with two sizes made equal, for tiles that have to fit each other."""
-        ends = [tensor.shape[-1] for tensor in self._call.tensors() if tensor.shape]
-        for group in (ends, sizes_of(self._call)):
-            if long := [size for size in group if size > 8]:
-                yield sizes.rescaled(self._call, dict.fromkeys(long, long[0]))
-
-    def _at_least(self, least: int) -> Iterator[Call]:
-        """Calls with sizes raised for `tl.dot`, first one axis at a time."""
-        small = [size for size in sizes_of(self._call) if size < least]
-        for size in small:
-            yield from self._size_changes(size, 2 * least)
-        yield sizes.rescaled(self._call, {size: least * size for size in small})
-
-    def _unused_power(self, size: int) -> int:
-        above = sizes.next_power_of_two(size)
-        options = (above // 2, above) if size > 16 else (above, 2 * above)
-        return next((each for each in options if each not in sizes_of(self._call)), above)
-
-    def _sizes(self) -> Iterator[Call]:
-        call, numbers = self._call, self._failure.numbers[:8]
-        known = sizes_of(call)
-        involved = [size for size in known if size in numbers]
-        for size in involved:
-            for step in numbers:
-                if size % step and step <= 1024 and step not in known:
-                    yield sizes.rescaled(call, {size: sizes.rounded_up(size, step)})
-        counts = [count for count in integers_of(call).values() if count > 1]
-        for size in involved:
-            for other in dict.fromkeys((*counts, *numbers, *known)):
-                if other != size and other <= 1 << 12:
-                    yield from self._size_changes(size, other)
-        for size in (*involved, *(each for each in reversed(known) if each not in involved)):
-            yield from (sizes.rescaled(call, {size: each}) for each in _ROUND_SIZES)
-        yield sizes.rescaled(
-            call, {size: sizes.rounded_up(size, 64) for size in known if size > 16}
-        )
-
-    def _shapes(self) -> Iterator[Call]:
-        """The likeliest suspect in shapes made of the other tensors' sizes, the largest first."""
-        for name, tensor in itertools.islice(self._suspect_tensors(), 1):
-            shapes = set(itertools.islice(sizes.plausible_shapes(self._call, name), 32))
-            for shape in sorted(shapes, key=lambda shape: (-math.prod(shape), shape)):
-                if 1 < math.prod(shape) < tensor.numel and name != next(iter(self._tensors)):
-                    yield sizes.reshaped(self._call, name, shape)
+            for name, value in self._call.arguments.items():
+                if isinstance(value, Tensor) and value.shape == have and type(want) is tuple:
+                    yield self._reshaped(name, want) if min(want, default=1) > 0 else self._call
+                elif isinstance(value, tuple) and len(value) == have and want in range(1, 65):
+                    yield self._call.with_arguments(**{name: (value * want)[:want]})
 
     def _ranks(self, have: int | None = None, want: int | None = None) -> Iterator[Call]:
         call = self._call
@@ -186,7 +106,7 @@ class Repairs:
                         for n, t in self._tensors.items()
                         if t.shape == tensor.shape
                     }
-                    both = [sizes.reshaped(call, name, shape), call.with_arguments(**alike)]
+                    both = [self._reshaped(name, shape), call.with_arguments(**alike)]
                     yield from both[::-1] if tensor.shape == model else both
 
     def _types(self) -> Iterator[Call]:
@@ -196,13 +116,9 @@ class Repairs:
                 yield self._call.with_tensors(partial(with_floats, dtype))
         # Integers take no gradient, which would get past any failure in a backward pass.
         for dtype in dict.fromkeys((*stated, "int64", "int32", "float32", "bool", "int8")):
-            for name, tensor in self._suspect_tensors() if self._is_about_types() else ():
+            for name, tensor in self._suspect_tensors() if self._failure.is_about_types else ():
                 fresh = Tensor.dense(dtype, tensor.shape, 0 if dtype in INDEX_TYPES else None)
                 yield self._signature.with_value(self._call, name, fresh)
-
-    def _is_about_types(self) -> bool:
-        message = self._failure.message.removeprefix("TypeError")
-        return bool(self._failure.dtypes or _ABOUT_TYPES.search(message))
 
     def _scalars(self, named: bool) -> Iterator[Call]:
         for parameter in self._suspects:
@@ -230,42 +146,33 @@ class Repairs:
         if parameter.kind == "dtype":
             yield from (Named("torch.dtype", name) for name in (*self._failure.dtypes, "float16"))
         if parameter.kind == "integer" and parameter.required:
-            yield from (*sizes_of(self._call), 2, 1, 16, 64, 0)
+            yield from (2, 1, 16, 64, 0)
         if parameter.required or value is None:
             yield from (0.0, 1.0) if parameter.kind == "float" else ()
             yield from (None, 4, 0.5, shaper.tensor(parameter)) if parameter.kind != "flag" else ()
 
-    def _is_about_layout(self) -> bool:
-        said = " ".join((self._failure.message, *self._failure.names))
-        asks_stride = any(getattr(x, "__name__", "") == "stride" for x in self._failure.objects)
-        return asks_stride or bool(re.search(r"col(umn)?.?major|transposed", said, re.IGNORECASE))
-
-    def _by_columns(self) -> Iterator[Call]:
+    def _other_forms(self) -> Iterator[Call]:
+        call, signature = self._call, self._signature
+        absent = [
+            each
+            for each in self._suspects
+            if each.kind == "tensor" and signature.value_of(call, each.name) is None
+        ]
+        if isinstance(self._failure.error, TypeError | AttributeError | None):
+            every = call  # a default of None may not be usable
+            for each in absent:
+                every = signature.with_value(every, each.name, Shaper(signature, call).tensor(each))
+            yield every
+        for name in (each.name for each in self._suspects):
+            if type(value := call.arguments.get(name)) is int and isinstance(
+                self._failure.error, TypeError
+            ):
+                yield call.with_arguments(**{name: (value,) if self._tensors else _LONE_SHAPE})
         for name, tensor in self._suspect_tensors():
-            if len(tensor.shape) > 1:
-                yield self._call.with_arguments(**{name: tensor.by_columns()})
-
-    def _with_tuples(self) -> Iterator[Call]:
-        integers = integers_of(self._call)
-        for name in (each.name for each in self._suspects if each.name in integers):
-            value = (integers[name],) if self._tensors else _LONE_SHAPE
-            yield self._call.with_arguments(**{name: value})
-
-    def _with_optional_tensors(self) -> Iterator[Call]:
-        """Calls that pass optional tensors, since a default of None may not be usable."""
-        signature, every = self._signature, self._call
-        for parameter in self._suspects:
-            absent = signature.value_of(self._call, parameter.name) is None
-            if absent and parameter.kind == "tensor" and not parameter.holds_indices:
-                tensor = Shaper(signature, self._call).tensor(parameter)
-                every = signature.with_value(every, parameter.name, tensor)
-                yield signature.with_value(self._call, parameter.name, tensor)
-        yield every
-
-    def _without_gradients(self) -> Iterator[Call]:
-        for name, tensor in self._suspect_tensors():
-            yield self._call.with_arguments(**{name: replace(tensor, requires_grad=False)})
-        yield without_backward(self._call)
+            if len(tensor.shape) > 1 and self._failure.is_about_strides:
+                yield call.with_arguments(**{name: tensor.by_columns()})
+            if tensor.requires_grad and isinstance(self._failure.error, RuntimeError):
+                yield call.with_arguments(**{name: replace(tensor, requires_grad=False)})
 
 
 def with_floats(dtype: str, tensor: Tensor) -> Tensor:
@@ -275,6 +182,11 @@ def with_floats(dtype: str, tensor: Tensor) -> Tensor:
 def without_backward(call: Call) -> Call:
     plain = call.with_tensors(lambda tensor: replace(tensor, requires_grad=False))
     return replace(plain, gradients=None)
+
+
+def with_backward(call: Call) -> Call:
+    taking = call.with_tensors(lambda t: replace(t, requires_grad=not t.holds_indices))
+    return replace(taking, gradients=())
 
 
 def _of_rank(shape: tuple[int, ...], rank: int, model: tuple[int, ...]) -> list[tuple[int, ...]]:

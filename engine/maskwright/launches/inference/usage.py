@@ -21,6 +21,7 @@ class Usage:
     counts: bool = False  # it is used as only an integer can be
     choices: list[Any] = field(default_factory=list)  # the constants that it is compared with
     aliases: list[str] = field(default_factory=list)  # its names in callees
+    attributes: dict[str, Usage] = field(default_factory=dict)  # those that no tensor has
 
     def absorb(self, other: Usage, same_shape: bool) -> None:
         self.tensor |= other.tensor
@@ -32,6 +33,8 @@ class Usage:
         self.items = max(self.items, other.items)
         self.choices += [choice for choice in other.choices if choice not in self.choices]
         self.aliases += other.aliases
+        for name, usage in list(other.attributes.items()):
+            self.attributes.setdefault(name, Usage()).absorb(usage, same_shape=True)
         if same_shape:
             self.rank = other.rank if self.rank is None else self.rank
             self.least_rank = max(self.least_rank, other.least_rank)
@@ -48,4 +51,4 @@ class Reading:
 
     usages: dict[str, Usage]
     prose: str  # its docstring
-    thresholds: set[int] = field(default_factory=set)  # large constants in its comparisons
+    grid_rank: int = 1  # of a kernel: the axes whose program id it asks for

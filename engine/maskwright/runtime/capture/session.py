@@ -23,6 +23,7 @@ from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
 from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.capture.guards import Guard
 from maskwright.runtime.capture.importer import Importer
+from maskwright.runtime.capture.missing import MissingModules
 from maskwright.runtime.capture.timing_loops import HOOK, TimingLoops
 from maskwright.runtime.compat.environment import require_libraries
 from maskwright.runtime.fork import Task
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 class Listener:
     """Told what the user's code does, while that code waits. This one ignores all of it."""
 
-    def wants(self, kernel: KernelId) -> bool:
+    def wants(self, kernel: KernelId, is_further_config: bool) -> bool:
         """Whether launches of this kernel should be lowered and handed over."""
         return True
 
@@ -58,18 +59,32 @@ class Session:
         self._importer = importer
         self._relay = relay
         self._stand_in = stand_in
+        self.missing = MissingModules(self._use_missing)
 
     def load(self, path: str, as_main: bool) -> ModuleType:
         """Import a file the way its project does, or run it as a script.
 
         Raises what the code raises. A script that exits with success has simply ended.
         """
-        try:
-            return self._importer.load(os.path.realpath(path), as_main)
-        except SystemExit as ending:
-            if ending.code or not as_main:
-                raise
-            return sys.modules["__main__"]
+        known, launches = len(self.missing.errors), self._relay.launches
+        while True:
+            try:
+                return self._importer.load(os.path.realpath(path), as_main)
+            except SystemExit as ending:
+                if ending.code or not as_main:
+                    raise
+                return sys.modules["__main__"]
+            except Exception as error:
+                if self._relay.launches > launches:
+                    raise
+                if not self.missing.add(error):  # no stand-in will do, so name what is missing
+                    raise [*self.missing.errors.values(), error][known] from None
+
+    def _use_missing(self, name: str, decides: bool) -> None:
+        host, frame = self._stand_in.host, sys._getframe(2)
+        host.distrust(Why.NOT_INSTALLED(name))
+        if decides and frame.f_code.co_name == "<module>" and self._relay.is_checked(frame):
+            host.lasting_doubt = Why.NOT_INSTALLED(name)
 
     def failed_packages(self) -> dict[str, BaseException]:
         """Packages around a loaded file whose `__init__.py` raised, and were used as they stood."""
@@ -114,10 +129,14 @@ class _Relay:
 
     def __init__(self, listener: Listener, checked: str, outermost: FrameType) -> None:
         self.listener = listener
+        self.launches = 0
         self._checked = checked
         self._outermost = outermost
         self.guard = Guard(self._blocked)
         self.loops = TimingLoops(self._cut_short)
+
+    def is_checked(self, frame: FrameType) -> bool:
+        return bool(real_path(frame.f_code.co_filename) == self._checked)
 
     def stack(self) -> tuple[Place, ...]:
         return tuple(
@@ -126,12 +145,13 @@ class _Relay:
             if is_project_file(name := frame.f_code.co_filename) or name == self._checked
         )
 
-    def wants(self, kernel: KernelId) -> bool:
-        return self.listener.wants(kernel)
+    def wants(self, kernel: KernelId, is_further_config: bool) -> bool:
+        return self.listener.wants(kernel, is_further_config)
 
     def launched(self, launch: Launch) -> None:
         with self.guard.paused():
             self.listener.launched(launch)
+        self.launches += 1
         self.loops.note(launch)
 
     def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
@@ -167,7 +187,9 @@ def capturing(listener: Listener, job: Job, cache: Cache) -> Iterator[Session]:
         relay.guard.install(
             patches, "rocm-smi" if job.settings.target.startswith("gfx") else "nvidia-smi"
         )
-        yield Session(importer, relay, stand_in)
+        session = Session(importer, relay, stand_in)
+        session.missing.install(patches)
+        yield session
 
 
 def importing(settings: Settings | None = None) -> AbstractContextManager[Session]:

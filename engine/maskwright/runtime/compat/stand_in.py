@@ -35,7 +35,7 @@ class StandIn(NamedTuple):
     @contextmanager
     def afresh(self) -> Iterator[None]:
         """A stretch of the user's code that owes nothing to the code that ran before it."""
-        outer, self.host.doubt = self.host.doubt, None
+        outer, self.host.doubt = self.host.doubt, self.host.lasting_doubt
         self.tuning.forget()
         try:
             yield

@@ -37,6 +37,7 @@ class Host:
         self.budget_s = budget_s  # for computing one value
         self.has_uncomputed = False  # so a NaN may stand for a number that was not computed
         self.doubt: Reason | None = None  # why the launches from now on may not be the real ones
+        self.lasting_doubt: Reason | None = None  # about how the checked file was set up
 
     def distrust(self, reason: Reason) -> None:
         self.doubt = self.doubt or reason

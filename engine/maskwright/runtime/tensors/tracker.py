@@ -22,6 +22,7 @@ from maskwright.runtime.tensors.operators import (
     tensors_in,
 )
 from maskwright.runtime.tensors.storage import CPU, LARGE, Tensor, allocate
+from maskwright.runtime.tensors.tracing.tracer import resumed
 
 # Up to these estimates, running an operation beats keeping track of it. Index data gets more,
 # since it is likely to be needed, and random data so that small inputs follow their seed.
@@ -83,7 +84,7 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
         keys = torch._C.DispatchKey
         for_gpu = torch._C._dispatch_has_kernel_for_dispatch_key(call.name(), keys.CUDA)
         backend = torch._C.DispatchKeySet(keys.CUDA if for_gpu else keys.CPU)
-        with self:
+        with self, resumed():
             return call.redispatch(backend, *args, **kwargs)
 
     def _handle(self, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -18,6 +18,7 @@ from maskwright.runtime.errors import UnknownValue
 from maskwright.runtime.tensors.allocation import current_version
 from maskwright.runtime.tensors.history import Version
 from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout
+from maskwright.runtime.tensors.tracing.numbers import plain
 from maskwright.runtime.tensors.uncomputed import Uncomputed
 
 Constant = int | float | bool | str | None
@@ -156,7 +157,7 @@ def _constant(value: Any) -> Constant:
 
 
 def with_numbers(value: Any) -> Any:
-    """An argument with its uncomputed numbers computed, or NaN for a float that can't be."""
+    """An argument with ordinary numbers, or NaN for a float that can't be computed."""
     if isinstance(value, Uncomputed):
         try:
             return value.compute()
@@ -164,7 +165,12 @@ def with_numbers(value: Any) -> Any:
             if value.integral:
                 raise
             return math.nan
-    return _rebuilt(value, with_numbers) if isinstance(value, tuple) else value
+    if isinstance(value, tl.constexpr):
+        return value if plain(value.value) is value.value else tl.constexpr(plain(value.value))
+    if hasattr(value, "block_shape"):
+        value = copy.copy(value)
+        vars(value).update(plain(vars(value)))
+    return _rebuilt(value, with_numbers) if isinstance(value, tuple) else plain(value)
 
 
 @dataclass(frozen=True)

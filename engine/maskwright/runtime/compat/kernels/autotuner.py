@@ -18,6 +18,7 @@ from maskwright.runtime.patches import Patches
 from maskwright.runtime.tensors.allocation import allocation_of
 from maskwright.runtime.tensors.host_reads import Host
 from maskwright.runtime.tensors.storage import Storage
+from maskwright.runtime.tensors.tracing.numbers import plain
 from maskwright.runtime.tensors.uses import only_checked
 
 Key = tuple[Any, ...]
@@ -145,7 +146,7 @@ def _set_best_config(tuner: Any, config: Any) -> None:
 def _tuning_key(tuner: Any, kwargs: dict[str, Any]) -> Key:
     given = {name: v for name, v in (tuner.nargs | kwargs).items() if name in tuner.arg_names}
     dtypes = (str(value.dtype) for value in given.values() if hasattr(value, "dtype"))
-    return *(given[name] for name in tuner.keys if name in given), *dtypes
+    return *(plain(given[name]) for name in tuner.keys if name in given), *dtypes
 
 
 def _storages(tuner: Any, kwargs: dict[str, Any], names: Sequence[str]) -> list[Storage]:

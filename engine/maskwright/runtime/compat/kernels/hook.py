@@ -17,6 +17,7 @@ from triton.runtime.jit import JITCallable, JITFunction
 from maskwright.model.cache import Cache
 from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
 from maskwright.model.reasons import Reason, Why
+from maskwright.model.traces import Origins
 from maskwright.runtime.compat.kernels.arguments import Arguments, Exposures, with_numbers
 from maskwright.runtime.compat.kernels.compile_errors import StaticAssertFailure
 from maskwright.runtime.compat.kernels.compiled import CompiledStandIn
@@ -24,14 +25,17 @@ from maskwright.runtime.compat.kernels.effects import take_effect
 from maskwright.runtime.compat.kernels.fingerprint import Fingerprint
 from maskwright.runtime.compat.kernels.functions import Function, identify
 from maskwright.runtime.compat.kernels.kernel_call import KernelCall
+from maskwright.runtime.compat.kernels.launch_origins import origins_of
 from maskwright.runtime.compat.kernels.lowering import Binding, Frontend, Lowerer
 from maskwright.runtime.patches import Patches
 from maskwright.runtime.tensors import graphs
 from maskwright.runtime.tensors.host_reads import Host
+from maskwright.runtime.tensors.tracing import tracer as tracing
+from maskwright.runtime.tensors.tracing.numbers import is_traced, next_power_of_2, plain
 
 
 class Observer(Protocol):
-    def wants(self, kernel: KernelId) -> bool: ...
+    def wants(self, kernel: KernelId, is_further_config: bool) -> bool: ...
     def launched(self, launch: Launch) -> None: ...
     def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None: ...
     def stack(self) -> tuple[Place, ...]: ...
@@ -67,6 +71,7 @@ class LaunchHook:
         patches.set(type(triton.knobs.runtime), "interpret", never)
         for module in (triton, triton.compiler):
             patches.set(module, "compile", partial(CompiledStandIn.from_source, self._frontend))
+        patches.wrap(triton.next_power_of_2, "fn", next_power_of_2)
         patches.wrap(torch.Tensor, "data_ptr", self._data_ptr)
 
     def _data_ptr(self, original: Any, tensor: Any) -> int:
@@ -79,6 +84,7 @@ class LaunchHook:
     def run(self, function: Function, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         for hook in function.pre_run_hooks:
             hook(*args, **kwargs)
+        given = dict(zip(function.arg_names, args, strict=False)) | kwargs
         args = with_numbers(args)
         kwargs = {name: with_numbers(value) for name, value in kwargs.items()}
         started = time.perf_counter()
@@ -88,7 +94,14 @@ class LaunchHook:
         binding_s = time.perf_counter() - started
         constants = {p.name: bound[p.name] for p in function.params if p.is_constexpr}
         if not warmup:
-            self._start(binding, bound, grid, binding_s)
+            origins = None
+            if tracer := tracing.current():
+                traced = {name: given.get(name, value) for name, value in bound.items()}
+                grid = grid(traced) if callable(grid) else grid
+                grid = [size if is_traced(size) else operator.index(size) for size in grid]
+                with tracing.paused():
+                    origins = origins_of(tracer, traced, grid)
+            self._start(binding, bound, grid, binding_s, origins=origins)
         relaunch = partial(self._relaunch, binding)
         return CompiledStandIn(self._frontend, function, constants, binding.options, relaunch)
 
@@ -107,15 +120,17 @@ class LaunchHook:
         grid: Any,
         binding_s: float = 0.0,
         doubt: Reason | None = None,
+        origins: Origins | None = None,
     ) -> None:
-        programs = _grid(grid(bound) if callable(grid) else grid)
+        programs = _grid(plain(grid(bound) if callable(grid) else grid))
         if graphs.recording:
             return self._capture(partial(self._start, binding, bound, programs, 0.0, doubt))
-        arguments = Arguments(binding, bound, self._host.budget_s)
-        arguments.expose(self._exposures.live())
-        call = KernelCall(binding, bound, arguments, programs, self._lowerer)
-        call.doubt = doubt or self._host.doubt
-        self._launch(call, binding_s)
+        with tracing.paused():
+            arguments = Arguments(binding, bound, self._host.budget_s)
+            arguments.expose(self._exposures.live())
+            call = KernelCall(binding, bound, arguments, programs, self._lowerer)
+            call.doubt, call.origins = doubt or self._host.doubt, origins
+            self._launch(call, binding_s)
 
     def _capture(self, start: Callable[[], None]) -> None:
         """Add a launch to the graph, as one with the other configs of its call."""
@@ -132,7 +147,9 @@ class LaunchHook:
     def _launch(self, call: KernelCall, binding_s: float) -> None:
         with self.sweeping() as sweep:
             kernel = identify(call.binding.function)
-            if not any(map(call.repeats, self._benched)) and self._observer.wants(kernel):
+            is_further = bool(sweep.calls or self._benched)
+            is_told = any(map(call.repeats, self._benched))
+            if not is_told and self._observer.wants(kernel, is_further):
                 started = time.perf_counter()
                 try:
                     fresh = call.lower()
@@ -162,8 +179,10 @@ class LaunchHook:
             call, failure, config = sweep.ruled_out[0]
             self._observer.refused(identify(call.binding.function), failure, config)
             calls = [call]
-        for storage in take_effect(calls):
-            self._host.keep_shared(storage)
+        with tracing.paused():
+            for storage in take_effect(calls):
+                self._host.keep_shared(storage)
+                tracing.overwritten(storage)
 
     @contextmanager
     def benching(self) -> Iterator[Sweep]:

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from maskwright.model.launch import Buffer, Launch, Place
+from maskwright.model.launch import Buffer, CompileFailure, Launch, Place
 from maskwright.model.reasons import Reason
+from maskwright.model.traces import Origins
 from maskwright.runtime.compat.kernels.arguments import Arguments, without_tensors
 from maskwright.runtime.compat.kernels.functions import identify
 from maskwright.runtime.compat.kernels.lowering import Binding, Lowerer
@@ -26,6 +27,7 @@ class KernelCall:
         self.values = {name: without_tensors(value) for name, value in bound.items()}
         self.ir: str | None = None
         self.doubt: Reason | None = None
+        self.origins: Origins | None = None
         self._lowerer = lowerer
 
     def repeats(self, other: "KernelCall") -> bool:
@@ -36,7 +38,12 @@ class KernelCall:
 
     def lower(self) -> bool:
         """True if the frontend had to run. Raises CompileFailure."""
-        self.ir, fresh = self._lowerer.text(self.binding, self.values)
+        try:
+            self.ir, fresh = self._lowerer.text(self.binding, self.values)
+        except CompileFailure as failure:
+            integers = self.origins.integers if self.origins else {}
+            failure.constants = {n: integers[n] for n in self.arguments.constants if n in integers}
+            raise
         if "int_to_ptr" not in self.ir and not self.arguments.has_addresses:
             self.arguments.exposed = ()
         return fresh
@@ -57,6 +64,7 @@ class KernelCall:
             stack=stack,
             exposed=exposed,
             doubt=self.doubt,
+            origins=self.origins,
             lowering_s=lowering_s,
         )
         return replace(launch, compiler=Recompiler(self.binding, self.values, launch)), buffers

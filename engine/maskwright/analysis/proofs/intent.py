@@ -1,0 +1,283 @@
+"""How far a kernel means to reach in each tensor: what it would touch if every tile were full.
+
+This is a reading of the code, and proves nothing. It tells which sizes of a call belong together.
+"""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from math import gcd, prod
+from typing import Any, NamedTuple
+
+from maskwright.analysis.proofs.equalities import replacements
+from maskwright.analysis.proofs.index_facts import index_facts
+from maskwright.analysis.proofs.lane_sizes import OWN, LaneSizes, by_axis, is_own, lane_of
+from maskwright.analysis.symbolic.walker import Lane
+from maskwright.ir.locations import place_of
+from maskwright.ir.nodes import Access, Node
+from maskwright.ir.ops import DIVISIONS, Op
+from maskwright.model.launch import Launch, Place
+from maskwright.model.sizes import ZERO, Atom, Condition, Size, product
+from maskwright.model.traces import Role
+
+_MOST_STEPS = 60  # in the search for one extent
+_LARGEST_GROUP = 256  # a larger divisor sets a threshold, and need not divide
+_ARITHMETIC = DIVISIONS | {Op.ADDI, Op.SUBI, Op.MULI, Op.CMPI, Op.ADDPTR, Op.MINSI}
+
+
+class Need(NamedTuple):
+    """Some adjacent axes of a tensor, and how many elements of them the kernel means to use."""
+
+    axes: tuple[Size, ...]
+    extent: Size | None  # None where that cannot be told
+
+    @property
+    def size(self) -> Size:
+        return product(self.axes)
+
+
+class Intent(LaneSizes):
+    """Numbers in the IR are read as the constexprs that they came from."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        roles: Mapping[str, Role],
+        values: Mapping[Atom, int],
+        line_at: Callable[[Place], str],
+    ) -> None:
+        assert launch.origins
+        values = {**values, **launch.origins.values}
+        same = (c for c in launch.origins.path if len(c.size.terms) == len(c.size.symbols) == 2)
+        super().__init__(launch, replacements(same, values), values)
+        self._roles, self._line_at, self._steps = roles, line_at, 0
+        for access in self.kernel.accesses:
+            self.active(access)
+            self.pointer(access)
+            for value in access.values:
+                self.of(value, lane_of(access))
+
+    def needs_of(self, access: Access) -> list[Need]:
+        pointer = self.pointer(access)
+        axes = pointer and by_axis(pointer, layout := self.layout(pointer.view))
+        if not axes:
+            return []
+        groups: list[tuple[list[int], Size]] = []
+        for axis, index in axes:
+            inner = groups[-1][0][0] if groups else axis
+            is_adjacent = layout.strides[axis] == layout.strides[inner] * layout.shape[inner]
+            if groups and is_adjacent and not index.terms:
+                groups[-1][0].insert(0, axis)
+            else:
+                groups.append(([axis], index))
+        shapes = (tuple(layout.shape[axis] for axis in group) for group, _ in groups)
+        return [Need(s, self._extent(access, i)) for s, (_, i) in zip(shapes, groups, strict=True)]
+
+    def coverage(self) -> Iterator[tuple[Size, Size]]:
+        """How far the programs get, and the bound that a mask or an early return names for them."""
+        for margin in dict.fromkeys(m for a in self.kernel.accesses for m in self.margins(a)):
+            index = self.counted(margin)
+            counts = [self.counts.get(a) for a in index.factors if a.startswith(f"{OWN}program")]
+            if not (
+                counts and counts[0] and (bound := self._search(margin + index, self._of_roles))
+            ):
+                continue
+            if len(self._moving(index)) > 1 and (last := self._search(index, [])):
+                yield last + 1, bound + 1
+            elif len(counts[0].symbols) == 1:  # it tests where a tile starts
+                yield Size.of(*counts[0].symbols), bound + 1
+
+    def exact_divisions(self) -> Iterator[tuple[Size, Size]]:
+        """Sizes that are divided without rounding up, each with its divisor."""
+        found = [*self.origins.integers.values(), *self.origins.grid]
+        found += (size for layout in self.origins.layouts.values() for size in layout.shape)
+        found += (value for value in self.values.values() if type(value) is Size)
+        for atom in sorted(frozenset[Atom]().union(*(size.atoms for size in found))):
+            if atom.op == "//" and () not in atom.args[0].terms and not is_own(Size.of(atom)):
+                dividend, divisor = atom.args
+                if len(dividend.terms) == 1 and self.number(divisor) <= _LARGEST_GROUP:
+                    yield dividend, divisor
+
+    def margins(self, access: Access) -> list[Size]:
+        """Sizes that are not negative in an active lane."""
+        return _margins(self.active(access))
+
+    def number(self, size: Size) -> int:
+        return size.value(self.numbers)
+
+    def own(self, size: Size) -> Size:
+        size = super().own(size)
+        rounded = {atom: atom.args[0] for atom in size.atoms if atom.op == "next_power_of_2"}
+        return size.substituted(rounded)
+
+    def apply(self, node: Node, lane: Lane, args: list[Any]) -> Any:
+        if node.op in _ARITHMETIC:
+            args = [self._named(a, node) if type(a) is Size else a for a in args]
+        return super().apply(node, lane, args)
+
+    def _range(self, node: Node, lane: Lane) -> Size:
+        """One symbol on whichever axis it lies, so that one access's mask speaks for another."""
+        start, end = (
+            self._named(Size.of(n), node) for n in (node.attr, node.attr + node.type.shape[0])
+        )
+        return self._counter(node, "lane", end - start) + start
+
+    def _named(self, size: Size, user: Node) -> Size:
+        """A number as a constexpr, or a product of some. Those named on its line come first."""
+        if (number := size.constant) is None or number < 2:
+            return size
+        words = re.findall(r"\w+", self._line_at(place_of(self.launch, user.label)))
+        options = self._spellings.get(number, [])
+        named = [option for option in options if set(option[0]) <= set(words)]
+        if named or number == 2 or not options:
+            return named[0][1] if named else size
+        fewest = [each for names, each in options if len(names) == len(options[0][0])]
+        return size if size in fewest else fewest[0]
+
+    @cached_property
+    def _spellings(self) -> dict[int, list[tuple[tuple[str, ...], Size]]]:
+        sizes = {
+            name: (value, self.own(self.origins.integers.get(name, Size.of(value))))
+            for name, value in self.launch.constants.items()
+            if type(value) is int and value > 1
+        }
+        found: dict[int, list[tuple[tuple[str, ...], Size]]] = {}
+        for count in (1, 2, 3):
+            for names in itertools.combinations_with_replacement(list(sizes)[:12], count):
+                value, size = prod(sizes[n][0] for n in names), product(sizes[n][1] for n in names)
+                found.setdefault(value, []).append((names, size))
+                if count == 1 and value % 2 == 0:
+                    found.setdefault(value // 2, []).append((names * 2, size // 2))
+        return {value: sorted(each, key=lambda e: len(e[0])) for value, each in found.items()}
+
+    @cached_property
+    def _of_roles(self) -> list[Size]:
+        return [fact.margin for fact in index_facts(self, list(self.loads.values()), self._roles)]
+
+    @cached_property
+    def _of_masks(self) -> list[Size]:
+        masks = (self.of(a.mask, lane_of(a)) for a in self.kernel.accesses if a.mask)
+        return list(dict.fromkeys(margin for mask in masks for margin in _margins(mask)))
+
+    def _extent(self, access: Access, index: Size) -> Size | None:
+        """By its own mask, or by another access's if that knows of another size."""
+        own = [*self.margins(access), *self._of_roles]
+        last, other = self._search(index, own), self._search(index, [*own, *self._of_masks])
+        if last and other and other.symbols != last.symbols:
+            last = min(last, other, key=self.number)
+        last = last or other
+        return last + 1 if last else None
+
+    def _search(self, index: Size, margins: list[Size]) -> Size | None:
+        self._steps = _MOST_STEPS
+        found = self._largest(index, list(dict.fromkeys(margins)))
+        return _unrounded(found) if found and len(self._moving(index)) > 1 else found
+
+    def _largest(self, index: Size, margins: list[Size]) -> Size | None:
+        if not (moving := self._moving(index)):
+            return index
+        if (steps := self._steps) <= 0:
+            return None
+        self._steps = steps - 1
+        bounded = [(margin, self._bounded(index, margin)) for margin in margins]
+        options = [(len(self.counted(m).terms), m, new) for m, new in bounded if new]
+        options.sort(key=lambda option: -option[0])
+        options = [option for option in options if option[0] == options[0][0]][:3]
+        found = [self._largest(new, [x for x in margins if x is not m]) for _, m, new in options]
+        if any(found):
+            return min(filter(None, found), key=self.number)
+        return self._without(max(moving, key=lambda a: a not in self.counts), index, margins)
+
+    def _without(self, atom: Atom, index: Size, margins: list[Size]) -> Size | None:
+        """The largest that an index gets, with one atom at the end of its own range."""
+        factors = index.split(Size.of(atom))[0].terms.values()
+        ends: Sequence[Size | None] = [None]
+        if all(factor < 0 for factor in factors):
+            ends = [ZERO]
+        elif atom in self.choices:
+            test, *ends = self.choices[atom]
+            margins = [*margins, *_margins(test)]
+        elif atom.op in ("min", "max"):
+            ends = list(atom.args)
+        elif atom.op == "%":
+            ends = [atom.args[1] - 1]
+        elif atom.op == "//" and not is_own(atom.args[1]):
+            dividend = self._largest(atom.args[0], margins)
+            ends = [dividend and _unrounded(dividend) // atom.args[1]]
+        elif count := self.counts.get(atom):
+            ends = [count - 1]
+        elif atom in self.counts:  # an iteration, whose loop has a longer step than the index
+            lone = (m for m in margins if self.counted(m).factors == [atom])
+            ends = [(m + self.counted(m)) // self.counted(m).terms[atom,] for m in lone][:1]
+        found = [end and self._largest(_put(index, atom, end), margins) for end in ends]
+        if atom.op == "min":
+            return min(filter(None, found), key=self.number, default=None)
+        return max(found, key=self.number) if found and all(found) else None  # type: ignore[arg-type]
+
+    def _bounded(self, index: Size, margin: Size) -> Size | None:
+        """The index with the part that a margin bounds replaced by that bound."""
+        part = self.counted(margin)
+        if not part.terms:
+            part = Size({t: -f for t, f in margin.terms.items() if f < 0 and _moves(t)})
+        if not part.terms:
+            return None
+        lead = max(part.terms, key=len)
+        times = index.split(Size({lead: part.terms[lead]}))[0]
+        times = Size({term: factor for term, factor in times.terms.items() if not _moves(term)})
+        rest = index - times * part
+        if not times.terms or min(times.terms.values()) < 0 or _terms(times * part) & _terms(rest):
+            return None
+        if (margin + part).atom and not is_own(margin + part) and self.counted(margin).terms:
+            margin -= 1  # `<=` a size is how a slip looks
+        step = gcd(*part.terms.values())
+        is_tiled = step > 1 and any(atom in self.counts for atom in rest.factors)
+        return index + times * (margin - (step - 1) * is_tiled)
+
+    def counted(self, margin: Size) -> Size:
+        """The part of a margin that takes away program ids, lanes and iterations."""
+        counters = self.counts.keys()
+        return Size(
+            {
+                term: -factor
+                for term, factor in margin.terms.items()
+                if factor < 0 and not counters.isdisjoint(Size({term: 1}).symbols)
+            }
+        )
+
+    def _moving(self, index: Size) -> list[Atom]:
+        return [atom for atom in index.factors if _moves((atom,))]
+
+
+def _moves(term: tuple[Atom, ...]) -> bool:
+    return any("@" in atom for atom in term)
+
+
+def _terms(size: Size) -> set[tuple[Atom, ...]]:
+    return set(size.terms)
+
+
+def _put(size: Size, atom: Atom, value: Size) -> Size:
+    """With an atom replaced where it is a factor, and left where it is inside another."""
+    times, rest = size.split(Size.of(atom))
+    return rest + times * value
+
+
+def _margins(condition: Condition) -> list[Size]:
+    found = [part.size for part in condition.conjuncts if part.op == ">="]
+    for margin in found:
+        for atom in margin.factors:
+            if margin.terms.get((atom,)) == {"min": 1, "max": -1}.get(atom.op, 0):
+                found += (_put(margin, atom, arg) for arg in atom.args)
+    return found
+
+
+def _unrounded(last: Size) -> Size:
+    """As if each size that is cut into tiles filled its last one."""
+    for atom in last.factors:
+        if atom.op == "//":
+            dividend, divisor = atom.args
+            times, rest = last.split(Size.of(atom) * divisor)
+            is_rounded_up = dividend.terms.get((), 0) < 0
+            last = rest + times * (dividend + 1 - divisor if is_rounded_up else dividend)
+    return last

@@ -1,0 +1,239 @@
+"""What the launches of one call ask of its arguments."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from maskwright.analysis.proofs.intent import Intent, Need
+from maskwright.analysis.proofs.roles import roles_in
+from maskwright.ir.locations import code_digest
+from maskwright.launches.families.family import Family
+from maskwright.model.call import GRID
+from maskwright.model.launch import Launch, Place, Scalar
+from maskwright.model.results import CallAttempt
+from maskwright.model.sizes import TRUE, Atom, Condition, Size, all_of, product
+from maskwright.model.traces import Premises, Role, is_free
+from maskwright.workspace.files import Workspace
+
+_ROLES = ("indices", "lengths", "prefixes", "starts", "offsets")  # a later one says more
+
+
+class Demands:
+    def __init__(self, family: Family, attempt: CallAttempt, workspace: Workspace) -> None:
+        self.family, self.attempt, self._workspace = family, attempt, workspace
+        self._intents: dict[object, Intent | None] = {}
+
+    def about(self, family: Family) -> "Demands":
+        """The same launches, with more known of their call."""
+        return Demands(family, self.attempt, self._workspace)
+
+    def intent_of(self, launch: Launch) -> Intent | None:
+        key = form_of(launch)
+        if key not in self._intents:
+            try:
+                known = self.family.roles, self.family.values, self._line_at
+                self._intents[key] = Intent(launch, *known) if launch.origins else None
+            except ValueError:  # the IR cannot be read, as its sites say
+                self._intents[key] = None
+        return self._intents[key]
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        """What the kernels show. For a tensor that none loads, the role that it had."""
+        found: dict[str, Role] = {}
+        for name, role in (each for intent in self._read for each in roles_in(intent).items()):
+            other = found.get(name, role)
+            best = max(other, role, key=lambda each: (_ROLES.index(each.kind), each.prefixes))
+            sentinels = tuple(sorted({*role.sentinels} | {*other.sentinels}))
+            found[name] = best._replace(sentinels=sentinels if best.kind == "indices" else ())
+        # A kernel that loads one offset and not the next uses it as any other index.
+        named = {n: r for n, r in self.family.roles.items() if r.kind in ("offsets", "lengths")}
+        kept = {n: r for n, r in named.items() if found.get(n, r).kind == "indices"}
+        return {**self.family.roles, **found, **kept}
+
+    @cached_property
+    def path(self) -> list[Condition]:
+        """The guards on the call's own symbols."""
+        return [guard.condition for guard in self.attempt.guards if not is_free(guard.condition)]
+
+    @cached_property
+    def needs(self) -> list[Need]:
+        """The largest first, without those that are part of another."""
+        accesses = ((intent, access) for intent in self._read for access in intent.kernel.accesses)
+        every = dict.fromkeys(
+            need for intent, access in accesses for need in intent.needs_of(access)
+        )
+        known = [n for n in every if n.extent and not (is_free(n.extent) or is_free(n.size))]
+        found: list[Need] = []
+        for need in sorted(known, key=lambda each: -self.number(each.extent)):
+            if not any(_includes(other, need) for other in found):
+                found.append(need)
+        return found
+
+    @cached_property
+    def divisions(self) -> list[tuple[Size, Size]]:
+        found = (each for intent in self._read for each in intent.exact_divisions())
+        return [each for each in dict.fromkeys(found) if not any(map(is_free, each))]
+
+    @cached_property
+    def coverage(self) -> list[Condition]:
+        """That an integer which sets the grid is the bound that the masks name."""
+        found = []
+        for reach, bound in dict.fromkeys(e for intent in self._read for e in intent.coverage()):
+            setting = reach.symbols & self.family.integers.keys()
+            if not (setting and bound.symbols) or setting & bound.symbols or is_free(reach - bound):
+                continue
+            if fewer := {s: Size.of(s) - 1 for s in setting if s.startswith(GRID)}:
+                found.append(all_of((reach.at_least(bound), reach.substituted(fewer).below(bound))))
+            else:
+                found.append(reach.equals(bound))
+        return found
+
+    @cached_property
+    def used(self) -> frozenset[Atom]:
+        """The symbols that steer the host code or a kernel, as against only sizing a tensor."""
+        sizes = [need.extent for need in self.needs if need.extent]
+        sizes += (size for intent in self._read for size in intent.origins.grid)
+        found = all_of(self.path).symbols.union(*(each.symbols for each in sizes))
+        return found.intersection(self.family.values)
+
+    @cached_property
+    def ties(self) -> list[Condition]:
+        """The equations that would make each tensor just as large as the kernels need."""
+        largest = {need.axes: need for need in self.needs[::-1]}.values()
+        invented = self.family.integers.keys() | self.family.contents.keys()
+        needs = (
+            n for n in self.needs if n in largest or (n.extent and n.extent.symbols & invented)
+        )
+        found = [tie for need in needs for tie in self.ties_of(need)]
+        return [*((a % b).equals(0) for a, b in self.divisions), *dict.fromkeys(found)]
+
+    @cached_property
+    def measured(self) -> list[Condition]:
+        """For tensors that computed indices overrun: an outer axis that nothing uses holds them."""
+        found = []
+        sizes = sorted(
+            map(Size.of, sorted(self.used - self.family.contents.keys())), key=self.number
+        )
+        for checked in self.attempt.checked:
+            intent = self.intent_of(checked.launch) if checked.faulty else None
+            for at, facts in enumerate(checked.facts.accesses):
+                needs = (
+                    intent.needs_of(intent.kernel.accesses[at]) if intent and facts.fault else []
+                )
+                if not (needs and facts.fault and facts.touched) or needs[-1].extent:
+                    continue
+                axis, view = needs[-1].axes[0], checked.launch.views[facts.fault.view]
+                if axis.atom in self.family.values.keys() - self.used:
+                    count = facts.touched[0].high // view.itemsize // max(view.strides) + 1
+                    known = (size for size in sizes if count <= self.number(size) < 2 * count)
+                    found += [axis.at_least(count), axis.equals(next(known, count))]
+        return found
+
+    @cached_property
+    def assumed(self) -> list[Condition]:
+        """What this call meets, and the wrapper need not check: ties, or else room to spare."""
+        found = [(a % b).equals(0) for a, b in self.divisions]
+        for need in self.needs:
+            ties = list(self.ties_of(need))
+            if all(tie.holds(self.family.values) for tie in ties) and ties:
+                found += ties
+            elif need.extent and not self.is_own(need):
+                found.append(need.size.at_least(need.extent))
+        return [c for c in dict.fromkeys(found) if c != TRUE and c.holds(self.family.values)]
+
+    @cached_property
+    def premises(self) -> Premises:
+        return Premises(
+            (*self.family.domain, *self.assumed, *self.path), self.family.roles, self.family.values
+        )
+
+    def number(self, size: Size | None) -> int:
+        return size.value(self.family.values) if size else 0
+
+    def is_own(self, need: Need) -> bool:
+        """Whether one tensor's sizes decide if it is met, so that no other argument is to blame."""
+        symbols = need.size.symbols | (need.extent.symbols if need.extent else set())
+        is_steered = bool(need.size.symbols) and symbols <= self.used
+        return is_steered and any(symbols <= each for each in self._axes_alike)
+
+    def ties_of(self, need: Need) -> Iterator[Condition]:
+        assert need.extent
+        owners = {self.family.owner_of(symbol) for symbol in need.size.symbols}
+        is_data = not need.extent.symbols.isdisjoint(self.family.contents)
+        if self.is_own(need) or (owners & self.family.roomy and not is_data):
+            return
+        axes, extent = [], need.extent
+        for axis in need.axes:
+            alike = (
+                Size.of(a) for a in extent.factors if self.number(Size.of(a)) == self.number(axis)
+            )
+            factor = next((f for f in (axis, *alike) if not extent.split(f)[1].terms), None)
+            if factor is None or axis.constant is not None:
+                axes.append(axis)
+            else:
+                extent = extent.split(factor)[0]
+                yield axis.equals(factor)
+        yield from self._spread(axes, extent)
+
+    def _spread(self, axes: list[Size], extent: Size) -> Iterator[Condition]:
+        """Ties for the axes that match no factor of the extent as they are."""
+        size = product(axes)
+        is_short = self.number(size) < self.number(extent)
+        if extent.constant is not None and size.symbols <= self.used and not is_short:
+            return
+        if self._has_margin(size, extent) and is_short:
+            return
+        ((term, count), *others) = extent.terms.items() or [((), 1)]
+        factors = [*map(Size.of, term), *[Size.of(count)] * (count != 1)]
+        if others or len(factors) > len(axes) or len(axes) < 2 or size.symbols & self.used:
+            yield size.equals(extent)
+        else:
+            padded = [Size.of(1)] * (len(axes) - len(factors)) + factors
+            yield from map(Size.equals, axes, padded)
+
+    def _has_margin(self, size: Size, extent: Size) -> bool:
+        """Whether it takes a few elements more than a size, which is how a slip looks."""
+        owners = (self.family.tensors.get(self.family.owner_of(each)) for each in size.symbols)
+        is_plain = extent.symbols and extent.atoms == extent.symbols - self.family.contents.keys()
+        is_index = any(each and each.holds_indices for each in owners)
+        is_strided = any(factor < 0 for factor in extent.terms.values())
+        return bool(is_plain) and not is_strided and extent.terms.get((), 0) > 0 and not is_index
+
+    @cached_property
+    def _axes_alike(self) -> list[frozenset[Atom]]:
+        """For each tensor, its symbols and those that the host code has found equal to them."""
+        equal = [
+            c.symbols
+            for c in self.path
+            if c.op == "==" and len(c.size.terms) == 2 and len(c.symbols) == 2
+        ]
+        groups = [
+            product((*a.shape, *filter(lambda s: s.terms, a.strides))).symbols
+            for a in self.family.layouts.values()
+        ]
+        for pair in equal * 2:
+            groups = [each | pair if each & pair else each for each in groups]
+        return groups
+
+    @cached_property
+    def _read(self) -> list[Intent]:
+        """One config of each launch, since they all mean the same."""
+        firsts = {(c.launch.kernel, c.launch.stack): c.launch for c in self.attempt.checked[::-1]}
+        return list(filter(None, map(self.intent_of, list(firsts.values())[::-1])))
+
+    def _line_at(self, place: Place) -> str:
+        source = self._workspace.text(place.path)
+        return source.line(place.line) if source else ""
+
+
+def form_of(launch: Launch) -> object:
+    """A key that is equal for launches which are alike at every size."""
+    origins = launch.origins
+    sizes = origins and (*origins.integers.items(), *origins.layouts.items(), origins.grid)
+    scalars = tuple(each for each in launch.arguments if isinstance(each, Scalar))
+    return code_digest(launch.ir), sizes, scalars, origins and origins.path
+
+
+def _includes(larger: Need, smaller: Need) -> bool:
+    assert larger.extent and smaller.extent
+    return larger.axes == smaller.axes and smaller.extent.symbols <= larger.extent.symbols

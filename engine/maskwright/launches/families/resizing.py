@@ -1,0 +1,129 @@
+"""Solves for another call of a family."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+from maskwright.analysis.proofs.queries import Solver
+from maskwright.launches.families.demands import Demands
+from maskwright.launches.families.family import Family
+from maskwright.model.sizes import Atom, Condition, Size, applied, product
+from maskwright.model.traces import largest_of
+
+_SEQUENCES, LONGEST = 3, 83
+_COMFORTABLE = 1 << 22  # elements of one tensor
+_MOST_DISTINCT = 1 << 12  # indices of one tensor
+# No size is a multiple of 16. Widths are multiples of 8, which packed types and descriptors need.
+_LENGTHS, _WIDTHS, _COUNTS = (137, 83, 45, 101, 59), (88, 40, 56, 72, 104), (3, 5, 7, 6)
+
+
+class Resizer:
+    def __init__(self, solver: Solver, demands: Demands) -> None:
+        self._solver, self._demands, self._family = solver, demands, demands.family
+
+    def fitted(self) -> Family | None:
+        """A call whose tensors are just as large as its kernels need."""
+        demands = self._demands
+        wanted = [*self._apart(demands.used), *((a // b).at_least(2) for a, b in demands.divisions)]
+        wanted += (*demands.ties, *demands.coverage, *demands.path, *demands.measured)
+        first, *rest = self._by_weight()
+        natural = list(self._natural())
+        wanted += (
+            Size.of(s).at_least(2) for s in sorted(demands.used) if self._family.values[s] > 1
+        )
+        if all(
+            each.holds(self._family.values) for each in (*wanted, *natural, *self._family.possible)
+        ):
+            return self._family
+        return self._solved([], [*wanted, *self._kept(first), *natural, *self._kept(*rest)])
+
+    def meeting(self, *required: Condition, wanted: Iterable[Condition] = ()) -> Family | None:
+        """The nearest call that meets some conditions, on the same path as far as can be."""
+        demands = self._demands
+        staying = [*wanted, *demands.assumed, *demands.path, *self._apart(self._family.values)]
+        return self._solved(required, [*staying, *self._kept(*self._by_weight())])
+
+    def ragged(self) -> Family | None:
+        """A call of moderate sizes, none of which fills a tile."""
+        pools = {pool: itertools.cycle(pool) for pool in (_LENGTHS, _WIDTHS, _COUNTS)}
+        last = {each.shape[-1].atom for each in self._family.layouts.values() if each.shape[1:]}
+        wanted = []
+        for symbol in itertools.chain(*self._by_weight()):
+            value = self._family.values[symbol]
+            if self._family.owner_of(symbol) and value > 1:
+                pool = _COUNTS if value <= 16 else _WIDTHS if symbol in last else _LENGTHS
+                wanted.append(Size.of(symbol).equals(next(pools[pool])))
+        demands = self._demands
+        return self.meeting(wanted=[*demands.assumed, *demands.path, *self._natural(), *wanted])
+
+    def smallest(self, *required: Condition) -> Family | None:
+        """The smallest call on the same path that meets some conditions."""
+        demands, origins = self._demands, (c.launch.origins for c in self._demands.attempt.checked)
+        sizes = (size for each in origins if each for size in each.integers.values())
+        rounded = sorted({a for size in sizes for a in size.atoms if a.op == "next_power_of_2"})
+        ragged = [~Size.of(atom).equals(atom.args[0]) for atom in rounded]
+        given = [*self._family.possible, *demands.assumed, *demands.path, *required]
+        used = [s for group in self._by_weight() for s in group if s not in self._options()]
+        wanted = [*demands.coverage, *self._kept(self._options()), *ragged]
+        found = self._solver.solve(given, wanted, least=used)
+        return self._family.at(found) if found else None
+
+    def _solved(self, required: Sequence[Condition], wanted: list[Condition]) -> Family | None:
+        family, given = self._family, [*self._family.possible, *required]
+        wanted = [*dict.fromkeys([*wanted, *self._nearby()])]
+        counts = [product(layout.shape) for layout in family.layouts.values()]
+        found = self._solver.solve(given, wanted)
+        if found and any(count.value(family.values | found) > _COMFORTABLE for count in counts):
+            small = [count.at_most(_COMFORTABLE) for count in counts]
+            at = next((at for at, c in enumerate(wanted) if c in self._kept(family.values)), 0)
+            found = self._solver.solve(given, [*wanted[:at], *small, *wanted[at:]]) or found
+        return family.at(found) if found else None
+
+    def _options(self) -> list[Atom]:
+        """The integers that no tensor's size goes with."""
+        tied = {symbol for each in self._demands.assumed for symbol in each.symbols}
+        return [symbol for symbol in self._family.integers if symbol not in tied]
+
+    def _by_weight(self) -> list[list[Atom]]:
+        """The symbols, in the order in which they should keep their values."""
+        family, used = self._family, self._demands.used
+        floats = [name for name, tensor in family.tensors.items() if not tensor.holds_indices]
+        main = max(floats or family.tensors, key=lambda n: len(family.tensors[n].shape), default="")
+        groups: list[list[Atom]] = [[], [], [], [], []]
+        for symbol in family.values:
+            owner = family.owner_of(symbol)
+            rank = (
+                2 if symbol in family.contents else 3 if not owner else 1 if symbol in used else 4
+            )
+            groups[0 if owner and owner == main else rank].append(symbol)
+        return groups
+
+    def _kept(self, *groups: Iterable[Atom]) -> list[Condition]:
+        return [Size.of(s).equals(self._family.values[s]) for group in groups for s in group]
+
+    def _apart(self, symbols: Iterable[Atom]) -> Iterator[Condition]:
+        """That axes of one tensor go on differing, since equal ones hide a mix-up."""
+        values = self._family.values
+        for one, other in itertools.combinations(sorted(symbols), 2):
+            owner = self._family.owner_of(one)
+            if owner and owner == self._family.owner_of(other) and values[one] != values[other]:
+                yield ~Size.of(one).equals(Size.of(other))
+
+    def _natural(self) -> Iterator[Condition]:
+        """A few sequences, of which one is longer than a tile, and indices that can differ."""
+        family, used = self._family, self._demands.used
+        for name, role in family.roles.items():
+            count, largest = product(family.layouts[name].shape), largest_of(name, role)
+            if role.kind in ("offsets", "lengths"):
+                yield largest.equals(LONGEST)
+                yield count.equals(_SEQUENCES + (role.kind == "offsets"))
+            elif role.kind == "indices" and largest.symbols <= used:
+                yield largest.equals(applied("min", count + 1, Size.of(_MOST_DISTINCT)))
+
+    def _nearby(self) -> Iterator[Condition]:
+        """For the symbols that have to change."""
+        sizes = [(Size.of(symbol), value) for symbol, value in self._family.values.items()]
+        yield from (size.at_least(min(value, 2)) for size, value in sizes)
+        for factor in (64, 8, 2):
+            yield from (size.at_most(value * factor) for size, value in sizes)
+        yield from (size.at_least(value // 2) for size, value in sizes)
+        yield from (~(size % 8).equals(0) for size, value in sizes if value % 8)

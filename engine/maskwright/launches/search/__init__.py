@@ -1,0 +1,54 @@
+"""Goes on from the calls that are known: proves them for all sizes, and tries others like them."""
+
+import itertools
+import logging
+import time
+from collections import deque
+
+from maskwright.ir.locations import code_digest
+from maskwright.launches.families.family import Family
+from maskwright.launches.families.trials import Trials
+from maskwright.launches.inference.reader import Reader
+from maskwright.launches.replay import Replayer
+from maskwright.launches.search.examiner import Examiner
+from maskwright.launches.search.explorer import Explorer
+from maskwright.model.budget import Budget
+
+_SHARE_OF_TIMEOUT = 0.6
+_SEEDS = 2  # of each wrapper
+
+_log = logging.getLogger(__name__)
+
+
+def search(replayer: Replayer) -> None:
+    """Each known call gets a turn, and then another, until nothing is left or time is up."""
+    check = replayer.check
+    seconds = check.job.settings.timeout_s * _SHARE_OF_TIMEOUT
+    trials = Trials(replayer, Budget(seconds), time.monotonic() + 4 * seconds)
+    examiner, reader = Examiner(trials), Reader(check.workspace)
+    turns = deque(Explorer(examiner, reader, family).steps() for family in _seeds(replayer))
+    while turns and not trials.spent:
+        try:
+            check.progress(next(turns[0]))
+            turns.rotate(-1)
+        except StopIteration:
+            turns.popleft()
+        except Exception:  # the other calls are still worth trying
+            _log.exception("the search failed")
+            turns.popleft()
+
+
+def _seeds(replayer: Replayer) -> list[Family]:
+    """A few calls of each wrapper. Those whose kernels were edited come first."""
+    cache, edited = replayer.check.cache, set[str]()
+    found: dict[str, list[Family]] = {}
+    for checked in itertools.chain(*replayer.check.results.kernels.values()):
+        if family := replayer.family_behind(checked):
+            known = found.setdefault(family.call.function, [])
+            if len(known) < _SEEDS and all(family.call != other.call for other in known):
+                known.append(family)
+            if not cache.get(key := f"searched:{code_digest(checked.launch.ir)}"):
+                cache.put(key, b"yes")
+                edited.add(family.call.function)
+    groups = [found[name] for name in sorted(found, key=lambda name: name not in edited)]
+    return [each[rank] for rank in range(_SEEDS) for each in groups if rank < len(each)]

@@ -1,0 +1,109 @@
+"""The search around one known call."""
+
+import ast
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+
+from maskwright.launches.families.demands import Demands
+from maskwright.launches.families.family import Family
+from maskwright.launches.inference import conventions
+from maskwright.launches.inference.accepting import Acceptor
+from maskwright.launches.inference.first_guess import Signature, signature_in
+from maskwright.launches.inference.reader import Reader
+from maskwright.launches.search.examiner import Examiner
+from maskwright.launches.search.presumptions import presumptions
+from maskwright.launches.search.variants import variants, vouches
+from maskwright.model.call import Call
+from maskwright.model.reasons import Reason, Why
+from maskwright.workspace.wrappers import Wrapper
+
+_MOST_VARIANTS = 60
+_REPAIRS = 10  # for each variant
+
+
+class Explorer:
+    def __init__(self, examiner: Examiner, reader: Reader, seed: Family) -> None:
+        self._examiner, self._reader, self._seed = examiner, reader, seed
+        self._trials, self._check = examiner.trials, examiner.trials.check
+        self._tried = {repr(seed.call)}
+
+    def steps(self) -> Iterator[Reason]:
+        """Does some of the work for each value that it gives, which tells what comes next."""
+        trials, call = self._trials, self._seed.call
+        yield Why.PROVING(call.function)
+        seed = trials.run(self._seed, "all")
+        if seed.attempt.error or seed.attempt.refused:
+            return
+        seed = _with_room_noted(trials.with_roles(seed)) if self._seed.is_real else seed
+        signature = self._signature(seed)
+        acceptor = Acceptor(trials, signature)
+        only_round = conventions.states_alignment(signature.reading.prose) or vouches(call)
+        self._examiner.is_new(seed)
+        self._examiner.examine(seed, only_round)
+        yield Why.SEARCHING(call.function)
+        base = seed
+        if seed.family.is_real and (ragged := trials.resizer(seed).ragged()):
+            base = self._examined(acceptor, ragged, only_round, always=True) or seed
+        pending = deque([variants(trials, signature, base)])
+        while pending and len(self._tried) < _MOST_VARIANTS:
+            yield Why.SEARCHING(call.function)
+            missing = self._check.unreached()
+            if (family := next(pending[0], None)) is None:
+                pending.popleft()
+            elif found := self._examined(acceptor, family, only_round):
+                if 0 < self._check.unreached() < missing:  # its other options may reach more
+                    pending.append(variants(trials, signature, found))
+        if self._check.job.advice and (self._seed.is_real or self._is_entry(call)):
+            for breach in presumptions(self._examiner, seed):
+                self._check.breach(breach)
+
+    def _examined(
+        self, acceptor: Acceptor, family: Family, only_round: bool, always: bool = False
+    ) -> Demands | None:
+        if repr(family.call) in self._tried:
+            return None
+        self._tried.add(repr(family.call))
+        outcome = acceptor.repaired(family, _REPAIRS)
+        if outcome.failure:
+            attempt = outcome.demands.attempt
+            is_unchecked = {k.name for k, _ in attempt.refused} & {
+                k.name for k in self._check.unchecked()
+            }
+            if is_unchecked and outcome.failure.is_the_kernels:
+                self._trials.replayer.keep_refusals(attempt)
+            return None
+        if not (self._examiner.is_new(outcome.demands) or always):
+            return None
+        missing, demands = self._check.unreached(), acceptor.fitted(outcome.demands)
+        self._examiner.report(demands, only_round)
+        if self._check.unreached() < missing and any(
+            c.launch.config for c in demands.attempt.checked
+        ):
+            demands = self._trials.run(demands.family, "all")
+            self._examiner.report(demands, only_round)
+        self._examiner.examine(demands, only_round)
+        return demands
+
+    def _is_entry(self, call: Call) -> bool:
+        """A guess may call an inner function, whose real callers see to its arguments."""
+        outline, name = self._check.workspace.outline(call.path), call.function
+        names = (n.id for n in ast.walk(outline.tree) if isinstance(n, ast.Name)) if outline else ()
+        return not call.grid and name not in names
+
+    def _signature(self, seed: Demands) -> Signature:
+        call = seed.family.call
+        wrapper = Wrapper(
+            call.path, call.function, frozenset(), True, call.gradients is not None, bool(call.grid)
+        )
+        return signature_in(self._trials.replayer.namespace(call.path), wrapper, self._reader)
+
+
+def _with_room_noted(demands: Demands) -> Demands:
+    """A tensor that the user made larger than it seems to need may have a reason for that."""
+    family = demands.family
+    largest = {need.axes: need for need in demands.needs[::-1]}.values()
+    spare = (n for n in largest if demands.number(n.size) != demands.number(n.extent))
+    inexact = (n for n in spare if n.extent and n.extent.symbols.isdisjoint(family.contents))
+    roomy = {family.owner_of(s) for n in inexact if not demands.is_own(n) for s in n.size.symbols}
+    return demands.about(replace(family, roomy=frozenset(roomy - {""})))

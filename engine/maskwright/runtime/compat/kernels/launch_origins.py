@@ -1,0 +1,39 @@
+"""Collects the origins of a launch's arguments."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+import triton.language as tl
+
+from maskwright.model.sizes import Size
+from maskwright.model.traces import Origins, SymbolicLayout
+from maskwright.runtime.tensors.tracing.numbers import is_traced, pinned, size_of
+from maskwright.runtime.tensors.tracing.tracer import Tracer
+
+
+def origins_of(tracer: Tracer, arguments: Mapping[str, Any], grid: Sequence[Any]) -> Origins:
+    integers: dict[str, Size] = {}
+    layouts: dict[str, SymbolicLayout] = {}
+    for name, value in (part for each in arguments.items() for part in _parts(*each)):
+        if is_traced(value):
+            integers[name] = value.size
+        elif isinstance(value, torch.Tensor):
+            layouts[name] = tracer.layout_of(value)
+    sizes = tuple(map(size_of, (*grid, 1, 1)[:3]))
+    return Origins(integers, layouts, sizes, tuple(tracer.path.guards), dict(tracer.path.values))
+
+
+def _parts(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Under the names that `Arguments` gives them."""
+    if isinstance(value, tuple | list):
+        fields = getattr(value, "_fields", None)
+        for at, item in enumerate(value):
+            yield from _parts(f"{name}.{fields[at]}" if fields else f"{name}[{at}]", item)
+    elif isinstance(value, torch.Tensor) or not hasattr(value, "base"):
+        yield name, pinned(value.value) if isinstance(value, tl.constexpr) else value
+    else:
+        yield name, value.base
+        pinned(getattr(value, "block_shape", ()))
+        for part in ("shape", "strides") if hasattr(value, "block_shape") else ():
+            yield from _parts(f"{name}.{part}", getattr(value, part))

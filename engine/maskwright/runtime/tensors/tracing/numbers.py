@@ -1,0 +1,258 @@
+"""Numbers that know their origin. A comparison adds to the path, and an escape pins the value."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from maskwright.model.sizes import COMPARISONS, TRUE, Atom, Condition, Size, applied
+from maskwright.model.traces import FREE, Guard
+from maskwright.runtime.tensors.branches import caller
+from maskwright.workspace.origins import is_installed
+
+
+class Path:
+    """The symbols of one call, and what its host code has found out about them."""
+
+    def __init__(self, values: Mapping[Atom, int]) -> None:
+        self.values = dict(values)
+        self._positive = {symbol for symbol, value in values.items() if value > 0}
+        self.guards: dict[Condition, Guard] = {}  # the latest one last
+        self.is_open = True  # afterwards its numbers, which a cache may keep, are constants
+
+    def guard(self, condition: Condition, holds: bool = True, is_pin: bool = False) -> bool:
+        known = condition if holds else ~condition
+        if self.is_open and not self._is_plain(known):
+            frame, earlier = caller(), self.guards.pop(known, None)
+            is_branch = frame is sys._getframe(3) or bool(earlier and earlier.is_branch)
+            place = frame.f_code.co_filename, frame.f_lineno
+            self.guards[known] = Guard(known, *place, is_branch and not is_pin, is_pin)
+        return holds
+
+    def _is_plain(self, condition: Condition) -> bool:
+        """Whether it follows from sizes being positive."""
+        terms = condition.size.terms
+        is_growing = all(factor > 0 for term, factor in terms.items() if term) and all(
+            atom in self._positive or atom.op == "next_power_of_2"
+            for atom in condition.size.factors
+        )
+        least = {">=": 0, "!=": 1}.get(condition.op)
+        return condition == TRUE or (
+            least is not None and is_growing and sum(terms.values()) >= least
+        )
+
+    def number(self, size: Size, value: int | None = None) -> Any:
+        value = size.value(self.values) if value is None else value
+        return value if size.constant is not None else TracedInt(value, size, self)
+
+    def free(self, value: int) -> Any:
+        """A number of which nothing is known but its sign."""
+        symbol = Atom(f"{FREE}{len(self.values)}")
+        self.values[symbol] = value
+        self.guard(Size.of(symbol).at_least(0), value >= 0)
+        return self.number(Size.of(symbol), value)
+
+
+class TracedInt(torch.SymInt):  # type: ignore[misc]
+    """torch hands a SymInt to the tracer untouched, where it would unpack any other class."""
+
+    __class__ = property(lambda self: int)  # for `isinstance`
+
+    def __init__(self, value: int, size: Size, path: Path) -> None:
+        self.value, self.size, self.path = value, size, path
+
+    def __index__(self) -> int:
+        self.path.guard(self.size.equals(self.value), is_pin=True)
+        return self.value
+
+    __int__ = __index__
+
+    def __float__(self) -> float:
+        return float(int(self))
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __hash__(self) -> int:
+        # A library's cache would compare it with an earlier call's, and so pin it.
+        return id(self) if is_installed(sys._getframe(1).f_code.co_filename) else hash(self.value)
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    def __abs__(self) -> Any:
+        return self if self >= 0 else -self
+
+    def __invert__(self) -> Any:
+        return -1 - self
+
+    def __pos__(self, *digits: int) -> Any:
+        return round(int(self), *digits) if digits else self
+
+    __round__ = __floor__ = __ceil__ = __trunc__ = __pos__
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
+
+    def __deepcopy__(self, cache: Any) -> TracedInt:
+        return self
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return int, (int(self),)
+
+    def bit_length(self) -> int:
+        bits, magnitude = self.value.bit_length(), abs(self)
+        self.path.guard(size_of(magnitude).at_least((1 << bits) >> 1))
+        self.path.guard(size_of(magnitude).below(1 << bits))
+        return bits
+
+    def __getattr__(self, name: str) -> Any:
+        getattr(int, name)
+        return getattr(int(self), name)
+
+
+class TracedFloat(torch.SymFloat):  # type: ignore[misc]
+    """It pins the integers that it was made of only if it decides something."""
+
+    __class__ = property(lambda self: float)
+
+    def __init__(self, value: float, parts: Iterable[Any], is_ratio: bool = False) -> None:
+        self.value, self.parts, self.is_ratio = value, tuple(parts), is_ratio
+
+    def __float__(self) -> float:
+        for part in self.parts:
+            float(part)
+        return self.value
+
+    def __floor__(self) -> Any:
+        return self.parts[0] // self.parts[1] if self.is_ratio else math.floor(float(self))
+
+    def __ceil__(self) -> Any:
+        if self.is_ratio and self.parts[1] > 0:
+            return (self.parts[0] - 1) // self.parts[1] + 1
+        return math.ceil(float(self))
+
+    def __neg__(self) -> Any:
+        return TracedFloat(-self.value, [self])
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
+
+
+_TRACED = (TracedInt, TracedFloat)
+
+
+def is_traced(value: Any) -> bool:
+    return type(value) is TracedInt and value.path.is_open
+
+
+def size_of(number: Any) -> Size:
+    return number.size if is_traced(number) else Size.of(operator.index(number))
+
+
+def plain(value: Any, unwrap: Callable[[Any], Any] = operator.attrgetter("value")) -> Any:
+    """An argument with ordinary numbers. Nothing is pinned, unless `unwrap` does it."""
+    kind: Any = type(value)
+    if kind in _TRACED:
+        return unwrap(value)
+    if kind is slice:
+        return slice(*plain((value.start, value.stop, value.step), unwrap))
+    if kind is dict:
+        return {name: plain(item, unwrap) for name, item in value.items()}
+    if kind is list or issubclass(kind, tuple):
+        items = [plain(item, unwrap) for item in value]
+        if any(map(operator.is_not, items, value)):
+            return kind(*items) if hasattr(value, "_fields") else kind(items)
+    return value
+
+
+def pinned(value: Any) -> Any:
+    return plain(value, lambda each: int(each) if type(each) is TracedInt else float(each))
+
+
+def next_power_of_2(original: Callable[[int], int], n: Any) -> Any:
+    if is_traced(n) and n > 0:
+        return n.path.number(applied("next_power_of_2", n.size))
+    return original(pinned(n))
+
+
+def square_root(original: Callable[[float], float], x: Any) -> Any:
+    return TracedFloat(original(x.value), [x]) if type(x) in _TRACED else original(x)
+
+
+_RING = ("add", "sub", "mul")
+_OF_FLOATS = (*_RING, "truediv", "pow")
+
+
+def _on_integers(name: str, left: Any, right: Any, value: Any) -> Any:
+    path = (left if is_traced(left) else right).path
+    a, b = size_of(left), size_of(right)
+    if name in COMPARISONS:
+        return path.guard(COMPARISONS[name](a, b), value)
+    if name in _RING or (name in ("floordiv", "mod") and right > 0):
+        return path.number(getattr(operator, name)(a, b), value)
+    if name == "floordiv":
+        return -left // -right
+    if name in ("lshift", "rshift"):
+        return left * (1 << int(right)) if name == "lshift" else left // (1 << int(right))
+    if name == "and" and b.constant is not None and right > 0 and right & (right + 1) == 0:
+        return left % (right + 1)
+    if name == "pow" and b.constant in range(5):
+        return math.prod([left] * right)
+    if name == "truediv":
+        return TracedFloat(value, [left, right], is_ratio=True)
+    pinned((left, right))
+    return value
+
+
+def _binary(name: str, swapped: bool) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        other = other.item() if isinstance(other, np.number) else other
+        if not isinstance(other, int | float):
+            return NotImplemented
+        left, right = (other, self) if swapped else (self, other)
+        value = getattr(operator, f"__{name}__")(plain(left), plain(right))
+        if isinstance(left, int) and isinstance(right, int):
+            is_live = is_traced(left) or is_traced(right)
+            return _on_integers(name, left, right, value) if is_live else value
+        if name in _OF_FLOATS and type(value) is float:
+            return TracedFloat(value, [each for each in (left, right) if type(each) in _TRACED])
+        pinned((left, right))
+        return value
+
+    return method
+
+
+for _kind in _TRACED:
+    for _name in (*_OF_FLOATS, "floordiv", "mod", "lshift", "rshift", "and", "or", "xor"):
+        setattr(_kind, f"__{_name}__", _binary(_name, swapped=False))
+        setattr(_kind, f"__r{_name}__", _binary(_name, swapped=True))
+    for _name in COMPARISONS:
+        setattr(_kind, f"__{_name}__", _binary(_name, swapped=False))
+for _name in ("int", "bool", "abs", "round", "trunc", "pos"):
+    setattr(
+        TracedFloat,
+        f"__{_name}__",
+        lambda self, *rest, name=_name: getattr(float(self), f"__{name}__")(*rest),
+    )

@@ -1,0 +1,245 @@
+"""Gives host code traced numbers for the sizes and strides of its tensors."""
+
+import builtins
+import math
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+
+from maskwright.model.sizes import Atom
+from maskwright.model.traces import SymbolicLayout
+from maskwright.runtime.patches import Patches
+from maskwright.runtime.tensors.operators import names, tensors_in
+from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout
+from maskwright.runtime.tensors.tracing import numbers
+from maskwright.runtime.tensors.tracing.numbers import Path, pinned, plain, size_of
+from maskwright.runtime.tensors.tracing.result_shapes import (
+    Each,
+    Operand,
+    dense_strides,
+    is_contiguous,
+    rule_for,
+)
+
+_len = len
+_Function = torch.autograd.function._SingleLevelFunction
+_SHAPES = "_maskwright_shapes"  # of a function's outputs, kept on its context
+_OURS = ("maskwright.", "torch.", "triton.")
+_MOST_LISTED = 64  # elements of a `tolist()` that become symbols
+_ANSWERS: dict[str, Callable[..., Any]] = {
+    "shape": lambda x: torch.Size(x.shape),
+    "size": lambda x, *dim, **named: _of_axis(torch.Size(x.shape), *dim, **named),
+    "stride": lambda x, *dim, **named: _of_axis(tuple(x.strides), *dim, **named),
+    "numel": lambda x: math.prod(x.shape),
+    "nelement": lambda x: math.prod(x.shape),
+    "is_contiguous": lambda x, **kwargs: is_contiguous(x),
+}
+# They show sizes as plain numbers, or as a count of results.
+_REVEALING = names("len nbytes unbind tensor_split")
+_UNSHAPED = names("dtype device dim ndim layout untyped_storage storage_offset data_ptr")
+_active: list["Tracer"] = []
+
+
+class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, values: Mapping[Atom, int]) -> None:
+        super().__init__()
+        self.path = Path(values)
+        # By storage, since autograd hands back saved tensors as new objects.
+        self.known: WeakKeyDictionary[Storage, dict[TorchLayout, Operand]] = WeakKeyDictionary()
+        self._in_backward = False
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        with Patches() as patches:
+            patches.callback(setattr, self.path, "is_open", False)
+            patches.callback(_active.pop)
+            _active.append(self)
+            patches.set(builtins, "len", self._length)
+            patches.wrap(math, "sqrt", numbers.square_root)
+            for name in ("item", "tolist", "numpy", "__int__", "__index__"):
+                patches.wrap(torch.Tensor, name, self._read)
+            for name in ("apply", "apply_boxed"):
+                patches.wrap(torch.autograd.function.BackwardCFunction, name, self._backward)
+            patches.set(_Function, "apply", classmethod(lambda *a, **k: self._forward(*a, **k)))
+            with self:
+                yield
+
+    def adopt(self, tensor: Tensor, layout: SymbolicLayout) -> None:
+        shape, strides = ([*map(self.path.number, sizes)] for sizes in layout[:2])
+        with paused():
+            self._note(tensor, Operand(shape, strides, layout.source))
+
+    def layout_of(self, tensor: Tensor) -> SymbolicLayout:
+        x = self._operand(tensor)
+        return SymbolicLayout(
+            tuple(map(size_of, x.shape)), tuple(map(size_of, x.strides)), x.source
+        )
+
+    def __torch_function__(self, call: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, getattr(call, "__name__", "")
+        name = (call.__self__.__name__ if name == "__get__" else name).removeprefix("__")
+        name = name.removesuffix("__")
+        if name in _UNSHAPED:
+            return call(*args, **kwargs)
+        if name in _ANSWERS:
+            real = call(*plain(args), **plain(kwargs))
+            if _is_ours(sys._getframe(1)) or not _is_strided(args[0]):
+                return real
+            answer = _ANSWERS[name](self._operand(args[0]), *args[1:], **kwargs)
+            return real if type(real) is bool else answer
+        if name in _REVEALING and not _is_ours(sys._getframe(1)):
+            pinned(self._operand(args[0]).shape)
+        if isinstance(call, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+            pinned((args, kwargs))  # a user's operator gets them as plain numbers
+        wanted = self._predicted(name, call, args, kwargs)
+        returned = call(*plain(args), **plain(kwargs))
+        self._note_results(returned, wanted)
+        if name.endswith("_") or name in ("setitem", "iadd", "isub", "imul") or "out" in kwargs:
+            for target in filter(_is_strided, tensors_in([kwargs.get("out", args[:1])])):
+                overwritten(target.untyped_storage())
+        return returned
+
+    def _predicted(self, name: str, call: Any, args: Any, kwargs: Any) -> Operand | Each | None:
+        def operands(value: Any) -> Any:
+            if isinstance(value, tuple | list):
+                return (list if type(value) is list else tuple)(map(operands, value))
+            return self._operand(value) if isinstance(value, torch.Tensor) else value
+
+        try:
+            rule = rule_for(name.removesuffix("_"), call)
+            return (
+                rule(*operands(args), **{n: operands(v) for n, v in kwargs.items()})
+                if rule
+                else None
+            )
+        except Exception:  # torch refuses it too, or the results get free symbols
+            return None
+
+    def _note_results(self, returned: Any, wanted: Operand | Each | None) -> None:
+        results = list(filter(_is_strided, tensors_in([returned])))
+        given = wanted.results if type(wanted) is Each else [wanted] * _len(results)
+        for tensor, operand in zip(results, given, strict=False):
+            is_right = type(operand) is Operand and tuple(plain(operand.shape)) == tensor.shape
+            if not is_right and self._recalled(tensor):
+                continue
+            self._note(tensor, operand if is_right else Operand([*map(self._free, tensor.shape)]))
+
+    def _note(self, tensor: Tensor, operand: Any) -> Operand:
+        """Remember a tensor's layout. Strides that do not fit the real ones are replaced."""
+        real, known = TorchLayout.of(tensor), self._recalled(tensor)
+        if known:  # two origins with one layout cannot be told apart, so they count as equal
+            bool(
+                known.shape == operand.shape and known.strides == (operand.strides or known.strides)
+            )
+            return known
+        order = sorted(range(_len(real.shape)), key=lambda at: (real.strides[at], -at))
+        strides = operand.strides or dense_strides(operand.shape, order)
+        strides = [
+            stride if plain(stride) == wanted else self._free(wanted)
+            for stride, wanted in zip(strides, real.strides, strict=True)
+        ]
+        noted = Operand(operand.shape, strides, operand.source)
+        noted.is_mask = real.dtype in (torch.bool, torch.uint8)
+        self.known.setdefault(tensor.untyped_storage(), {})[real] = noted
+        return noted
+
+    def _free(self, value: int) -> Any:
+        number = self.path.free(value)
+        return int(number) if value < 2 else number
+
+    def _recalled(self, tensor: Tensor) -> Operand | None:
+        return self.known.get(tensor.untyped_storage(), {}).get(TorchLayout.of(tensor))
+
+    def _operand(self, tensor: Tensor) -> Operand:
+        if known := self._recalled(tensor):
+            return known
+        if not self._in_backward:  # it is older than the call
+            return self._note(tensor, Operand(tensor.shape, tensor.stride()))
+        return self._note(tensor, Operand([*map(self._free, tensor.shape)]))
+
+    def _length(self, value: Any) -> Any:
+        if type(value) is not torch.Tensor or not value.dim() or _is_ours(sys._getframe(1)):
+            return _len(value)
+        with paused():
+            return self._operand(value).shape[0] if _is_strided(value) else _len(value)
+
+    def _read(self, original: Any, tensor: Tensor, **options: Any) -> Any:
+        """What host code reads is a free symbol, or else is pinned as one."""
+        value = original(tensor, **options)
+        if _is_ours(sys._getframe(2)) or not _is_strided(tensor):
+            return value
+        with paused():
+            pinned(self._operand(tensor).shape)
+        if original.__name__ == "item":
+            return self.path.free(value) if type(value) is int else value
+        if type(value) is list and _len(value) <= _MOST_LISTED and {*map(type, value)} == {int}:
+            return [*map(self.path.free, value)]
+        int(self.path.free(value if type(value) is int else 0))
+        return value
+
+    def _forward(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        returned = super(_Function, function).apply(*args, **kwargs)
+        outputs = returned if type(returned) is tuple else (returned,)
+        with paused():
+            shapes = [self._operand(each).shape if _is_strided(each) else None for each in outputs]
+            for context in (each.grad_fn for each in outputs if _is_strided(each)):
+                if isinstance(context, torch.autograd.function.BackwardCFunction):
+                    setattr(context, _SHAPES, shapes)
+        return returned
+
+    def _backward(self, original: Any, context: Any, *gradients: Any) -> Any:
+        with paused():
+            for gradient, shape in zip(gradients, getattr(context, _SHAPES, ()), strict=False):
+                if _is_strided(gradient) and shape and tuple(plain(shape)) == gradient.shape:
+                    self._note(gradient, Operand(shape))
+        outer, self._in_backward = self._in_backward, True
+        try:
+            with resumed():
+                return original(context, *gradients)
+        finally:
+            self._in_backward = outer
+
+
+def current() -> Tracer | None:
+    """The tracer, if the running code has had traced numbers from it."""
+    stack = map(torch._C._get_function_stack_at, range(torch._C._len_torch_function_stack()))
+    is_on = _active and _active[-1] in stack and torch._C._is_torch_function_mode_enabled()
+    return _active[-1] if is_on else None
+
+
+def resumed() -> AbstractContextManager[object]:
+    """For the user's code that torch calls, with the tracer taken off."""
+    return _active[-1] if _active and not current() else nullcontext()
+
+
+def overwritten(storage: Storage) -> None:
+    """Note that a storage may no longer hold an argument's elements."""
+    for operand in _active[-1].known.get(storage, {}).values() if _active else ():
+        operand.source = ""
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """For this package's own work."""
+    length, builtins.len = builtins.len, _len
+    try:
+        with torch._C.DisableTorchFunction():
+            yield
+    finally:
+        builtins.len = length
+
+
+def _is_ours(frame: Any) -> bool:
+    return str(frame.f_globals.get("__name__", "triton.")).startswith(_OURS)
+
+
+def _is_strided(value: Any) -> bool:
+    return type(value) in (torch.Tensor, torch.nn.Parameter) and value.layout is torch.strided
+
+
+def _of_axis(numbers: tuple[Any, ...], dim: int | None = None) -> Any:
+    return numbers if dim is None else numbers[dim]
