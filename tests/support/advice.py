@@ -20,7 +20,13 @@ def floats(*shape, dtype=torch.float32):
 """
 CODES = (
     *("race", "size-dependent", "non-contiguous", "overflow-at-scale", "masked-waste"),
-    *("loop-not-unrolled", "uncoalesced", "layout-conversion", "buffer-load"),
+    *(
+        "loop-not-unrolled",
+        "uncoalesced",
+        "layout-conversion",
+        "buffer-load",
+        "unstated-precondition",
+    ),
 )
 
 

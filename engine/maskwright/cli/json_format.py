@@ -3,6 +3,7 @@
 import json
 
 from maskwright.display.merged import Merged
+from maskwright.display.phrases import assumptions_of
 from maskwright.model.report import Finding, Fix, KernelSummary, Site, Span
 
 
@@ -45,6 +46,7 @@ def _site(site: Site) -> dict[str, object]:
         "op": site.op,
         "verdict": site.verdict,
         "scope": "all-sizes" if site.proof else "launches",
+        "assumptions": assumptions_of(site.proof) if site.proof else [],
         "reason": str(site.reason or ""),
         "lanes": site.lanes,
         "active_lanes": site.active_lanes,

@@ -7,7 +7,7 @@ from maskwright.cli.terminal import Style, printable, shown_path
 from maskwright.display.merged import SEVERITIES, Merged
 from maskwright.display.phrases import plural, verdict_phrase
 from maskwright.model.facts import VERDICTS
-from maskwright.model.report import KernelSummary
+from maskwright.model.report import KernelSummary, Site
 from maskwright.workspace.edits import automatic_fixes
 
 _SOURCES = {
@@ -21,15 +21,12 @@ _SOURCES = {
 
 def render_summary(merged: Merged, style: Style, files: int, offer_fix: bool) -> str:
     lines = list(_unchecked([kernel for kernel in merged.kernels if not kernel.launches], style))
+    if merged.sites:
+        lines.append(_accesses(merged.sites))
     if merged.kernels:
         lines.append(_coverage(merged.kernels))
     elif not merged.incomplete:
         lines.append(f"No Triton kernels in {plural(files, 'file')}.")
-    if verdicts := Counter[str](site.verdict for site in merged.sites):
-        counts = ", ".join(
-            f"{verdicts[each]:,} {verdict_phrase(each)}" for each in VERDICTS if verdicts[each]
-        )
-        lines.append(f"{plural(len(merged.sites), 'site')}: {counts}.")
     if merged.incomplete:
         cut_short = plural(len(merged.incomplete), "file")
         lines.append(style("error", f"{cut_short} could not be checked to the end."))
@@ -50,6 +47,18 @@ def _unchecked(kernels: list[KernelSummary], style: Style) -> Iterator[str]:
         yield ""
 
 
+def _accesses(sites: list[Site]) -> str:
+    verdicts, proved = Counter(site.verdict for site in sites), sum(bool(s.proof) for s in sites)
+    counts = [
+        f"{verdicts[each]:,} {verdict_phrase(each)}"
+        + (f" ({proved:,} for all sizes)" if each == "safe" and proved else "")
+        for each in VERDICTS
+        if verdicts[each]
+    ]
+    decided = verdicts["safe"] + verdicts["out-of-bounds"]
+    return f"Decided {decided:,} of {plural(len(sites), 'access')}: {', '.join(counts)}."
+
+
 def _coverage(kernels: list[KernelSummary]) -> str:
     sources = Counter(kernel.source for kernel in kernels if kernel.launches)
     files = plural(len({kernel.span.path for kernel in kernels}), "file")
@@ -62,6 +71,8 @@ def _findings(merged: Merged, offer_fix: bool) -> str:
     counts = Counter[str](finding.severity for finding in merged.findings)
     found = [plural(counts[s], "note" if s == "info" else s) for s in SEVERITIES if counts[s]]
     line = f"Found {', '.join(found)}." if found else "No findings."
+    if not found and (left := sum(s.verdict in ("unknown", "unreached") for s in merged.sites)):
+        line = f"No findings, but {plural(left, 'access')} {'was' if left == 1 else 'were'} not decided."
     safe, all_ = (len(automatic_fixes(merged.findings, unsafe)) for unsafe in (False, True))
     if offer_fix and safe:
         line += f" {safe:,} can be fixed with --fix."

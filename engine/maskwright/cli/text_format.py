@@ -7,7 +7,13 @@ from itertools import groupby
 
 from maskwright.cli.terminal import Style, printable, shown_path, width
 from maskwright.display.merged import Merged, is_unchecked
-from maskwright.display.phrases import byte_size, estimated, fix_title, percentage, verdict_phrase
+from maskwright.display.phrases import (
+    byte_size,
+    estimated,
+    fix_title,
+    percentage,
+    site_phrase,
+)
 from maskwright.model.report import Finding, Fix, Site, Span
 from maskwright.workspace.edits import patched
 from maskwright.workspace.text import SourceText
@@ -103,7 +109,9 @@ def _table(sites: list[Site], style: Style) -> Iterator[str]:
         for heading, cell, room in zip(_HEADINGS, row, widths, strict=True):
             padding = " " * (room - width(cell))
             if row is _HEADINGS or heading == "verdict":
-                cell = cell and style("dim" if row is _HEADINGS else cell, cell)
+                cell = cell and style(
+                    "dim" if row is _HEADINGS else cell.partition(" for ")[0], cell
+                )
             cells.append(cell + padding if heading in _WORD_COLUMNS else padding + cell)
         yield ("  " + "  ".join(cells)).rstrip()
     if not all(site.exact for site in sites):
@@ -121,7 +129,7 @@ def _cells(site: Site) -> tuple[str, ...]:
         str(site.span.line),
         printable(site.kernel),
         site.op,
-        verdict_phrase(site.verdict),
+        site_phrase(site),
         *(estimated(count, site.exact) if site.lanes else "-" for count in counts),
         printable(str(site.reason or "").partition("\n")[0]),
     )

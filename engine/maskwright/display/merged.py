@@ -65,6 +65,7 @@ def combined_site(accounts: list[Site]) -> Site:
         bytes=sum(site.bytes for site in sites),
         attempted_bytes=sum(site.attempted_bytes for site in sites),
         exact=all(site.exact for site in sites),
+        proof=sites[0].proof if all(s.proof or s.verdict == "unreached" for s in sites) else None,
         rows=tuple(row for site in sites for row in site.rows),
         more_rows=sum(site.more_rows for site in sites),
     )

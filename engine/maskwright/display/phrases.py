@@ -3,8 +3,16 @@
 from collections.abc import Iterable, Sequence
 
 from maskwright.model.launch import Launch, View
-from maskwright.model.report import Fix
+from maskwright.model.report import Fix, Proof, Site
+from maskwright.model.sizes import LIMIT
 
+_ROLES = {
+    "offsets": "`{}` is sorted and not negative",
+    "lengths": "`{}` is not negative",
+    "prefixes": "`{}` is between 0 and `{}`",
+    "starts": "`{}` is not negative",
+    "indices": "the indices in `{}` are not negative",
+}
 _UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 
 
@@ -69,3 +77,17 @@ def verdict_phrase(verdict: str) -> str:
 
 def fix_title(fix: Fix) -> str:
     return f"{fix.title} (unsafe: {fix.unsafe})" if fix.unsafe else fix.title
+
+
+def site_phrase(site: Site) -> str:
+    return verdict_phrase(site.verdict) + (" for all sizes" if site.proof else "")
+
+
+def assumptions_of(proof: Proof) -> list[str]:
+    """All that a proof takes for granted, with Python in backticks."""
+    found = [f"`{condition}`" for condition in proof.conditions]
+    for name, role in proof.roles:
+        sentinels = "".join(f", or are {value}" for value in role.sentinels)
+        found.append(_ROLES[role.kind].format(name, role.lengths) + sentinels)
+    found += ["the values that host code reads take the same branches"] * proof.follows_reads
+    return [*found, f"sizes, grids and tensors are under 2^{LIMIT.bit_length() - 1}"]

@@ -122,6 +122,9 @@ def _kernel(
     launches = list(state.launches_of.get(kernel, ()))
     if not launches:
         return KernelSummary(kernel.span, kernel.name, reason=_why_unchecked(state, kernel))
+    facts = [access for each in launches for access in each.facts.accesses]
+    if facts and all(access.verdict == "unreached" for access in facts):
+        return KernelSummary(kernel.span, kernel.name, reason=Why.NOTHING_RAN())
     launches.sort(key=lambda checked: _PREFERRED.index(checked.source))
     accesses = [
         (access, repeats.get(each, 1)) for each in launches for access in each.facts.accesses

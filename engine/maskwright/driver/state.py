@@ -102,7 +102,7 @@ class CheckState:
         for index, access in enumerate(checked.facts.accesses):
             span = self.workspace.span_of(launch, access)
             reached = [v for v in self._sites.get(span, ()) if v.access.verdict != "unreached"]
-            is_guessed = all(v.checked.source == "inferred" and not v.access.fault for v in reached)
+            is_guessed = not any(v.access.fault or _is_safe_for_the_user(v) for v in reached)
             if access.verdict != "unreached" and (not reached or (access.fault and is_guessed)):
                 self._sites.setdefault(span, []).append(SiteAccess(checked, index, access))
                 self._repeats[checked] = 0
@@ -219,3 +219,7 @@ class _FetchClock:
                 self.spent += time.perf_counter() - started
 
         return timed
+
+
+def _is_safe_for_the_user(visit: SiteAccess) -> bool:
+    return visit.checked.source != "inferred" and visit.access.verdict == "safe"

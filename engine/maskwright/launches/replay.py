@@ -2,15 +2,19 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from maskwright.launches.collector import Collector, Sink, report_refusal
 from maskwright.launches.families.family import Family
+from maskwright.model.budget import Budget
 from maskwright.model.call import Call, Value
-from maskwright.model.report import LaunchSource
+from maskwright.model.launch import Place
+from maskwright.model.reasons import Why
+from maskwright.model.report import Failure, FailureKind, LaunchSource
 from maskwright.model.results import AnalysedLaunch, Attempt, CallAttempt, Configs
 from maskwright.model.sizes import Size
 from maskwright.recording.describe import Describer
@@ -23,6 +27,7 @@ from maskwright.runtime.compat import launch_spy
 from maskwright.runtime.tensors.tracing.tracer import Tracer
 from maskwright.workspace.digests import definition
 
+_SHARE_OF_WINNERS = 0.4  # of `timeout_s`
 _Memoised: Any = type(cache(print))
 
 
@@ -66,21 +71,39 @@ class Replayer:
         Past `limit_s` by the wall clock, or `processor_s`, it is interrupted.
         With `symbols`, its launches get their origins.
         """
-        attempt = CallAttempt(
-            source, label or ("" if configs == "none" else spell_call(call)), call=call
-        )
-        with self.session.listening(Collector(self.check, attempt, True, configs, patience_s)):
-            try:
-                self._require_defined(call)
-                names = self.namespace(call.path)
-                with time_limit(limit_s), time_limit(processor_s, True), _restored(names):
-                    if symbols:
-                        _invoke_traced(symbols, names, attempt)
-                    else:
-                        invoke(call, names)
-            except (Exception, SystemExit, Interrupted) as error:
-                attempt.error = error
-        return attempt
+
+        def once() -> CallAttempt:
+            named = label or ("" if configs == "none" else spell_call(call))
+            attempt = CallAttempt(source, named, call=call)
+            with self.session.listening(Collector(self.check, attempt, True, configs, patience_s)):
+                try:
+                    self._require_defined(call)
+                    names = self.namespace(call.path)
+                    with time_limit(limit_s), time_limit(processor_s, True), _restored(names):
+                        if symbols:
+                            _invoke_traced(symbols, names, attempt)
+                        else:
+                            invoke(call, names)
+                except (Exception, SystemExit, Interrupted) as error:
+                    attempt.error = error
+            return attempt
+
+        while (attempt := once()).error and self.session.missing.add(attempt.error):
+            report_missing(self.check, self.session)
+        return self._for_each_winner(attempt, once) if configs == "all" else attempt
+
+    def _for_each_winner(
+        self, doubted: CallAttempt, once: Callable[[], CallAttempt]
+    ) -> CallAttempt:
+        """Where host code asks which config won, the launches of every answer are real."""
+        budget = Budget(self.check.job.settings.timeout_s * _SHARE_OF_WINNERS)
+        launches: dict[object, AnalysedLaunch] = {}
+        with closing(self.session.each_winner()) as turns:
+            for _ in turns:
+                if not budget.left or (attempt := once()).error or attempt.refused:
+                    return doubted
+                launches |= {(each.key, each.launch.config): each for each in attempt.checked}
+        return replace(doubted, checked=list(launches.values())) if launches else doubted
 
     def keep(
         self, call: Call, launches: Iterable[AnalysedLaunch], guessed: Family | None = None
@@ -168,3 +191,9 @@ def brief(error: BaseException) -> str:
     if not isinstance(error, StaleCall):
         text = f"{type(error).__name__}: {text}".rstrip(": ")
     return text if len(text) <= 160 else f"{text[:159]}…"
+
+
+def report_missing(check: Sink, session: Session) -> None:
+    for name in session.missing.errors:
+        reason = Why.STOOD_IN(name, sys.executable)
+        check.fail(Failure(FailureKind.PARTIAL_IMPORT, reason, Place(check.job.path, 1)))

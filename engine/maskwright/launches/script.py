@@ -1,12 +1,11 @@
 """Runs the file itself: as a module for its definitions, and as a script for its own driver."""
 
 import ast
-import sys
 import time
 import traceback
 
 from maskwright.launches.collector import Sink
-from maskwright.launches.replay import Replayer, brief
+from maskwright.launches.replay import Replayer, brief, report_missing
 from maskwright.model.launch import Place
 from maskwright.model.reasons import Why
 from maskwright.model.report import Failure, FailureKind
@@ -43,9 +42,7 @@ def run_file(replayer: Replayer, as_main: bool) -> None:
             if frame.f_code.co_filename == path and frame.f_code.co_name == "<module>":
                 replayer.namespaces.setdefault(path, frame.f_globals)
         return
-    if missing := ", ".join(f"`{name}`" for name in replayer.session.missing.errors):
-        reason = Why.STOOD_IN(sys.executable, missing)
-        check.fail(Failure(FailureKind.PARTIAL_IMPORT, reason, Place(path, 1)))
+    report_missing(check, replayer.session)
     for package, failure in replayer.session.failed_packages().items():
         reason = Why.PARTIAL_IMPORT(package, describe_error(failure, path).reason)
         check.fail(Failure(FailureKind.PARTIAL_IMPORT, reason, Place(path, 1)))

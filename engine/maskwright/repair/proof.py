@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from maskwright.analysis.concrete.masks import FALSE
+from maskwright.analysis.proofs.prover import Prover
+from maskwright.analysis.proofs.queries import Solver
 from maskwright.analysis.recall import facts_of
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.locations import positions
@@ -94,6 +96,18 @@ def prove(site: FaultySite, edits: Sequence[Edit], source: SourceText | None = N
             return Proof(still_faulty=checked if any(each.fault for each in here) else None)
         results.append(result)
     return Proof(results)
+
+
+def holds_at_all_sizes(site: FaultySite, edits: Sequence[Edit]) -> bool:
+    """Whether some edits put the site in bounds at every size, on the path of its first fault."""
+    checked = site.example.checked
+    result = Patch.of(site.context, site.budget, site.source, edits).recheck(checked)
+    if not (result and checked.premises and result.launch.origins):
+        return False
+    prover = Prover(
+        result.launch, result.facts.written, checked.premises, Solver(site.context.cache)
+    )
+    return all(prover.proves(prover.kernel.accesses[index]) for index in site.indices[checked])
 
 
 def launches_through(

@@ -1,7 +1,7 @@
 """Tries each kind of fix and of cause at a site, in order, and caches the result."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -16,9 +16,10 @@ from maskwright.model.results import AnalysedLaunch, SiteAccess
 from maskwright.repair import causes
 from maskwright.repair.add_mask import MaskSearch
 from maskwright.repair.boundary_check import boundary_check, uses_block_pointer
+from maskwright.repair.proof import holds_at_all_sizes
 from maskwright.repair.site import FaultySite, RepairContext
 from maskwright.repair.strict_bound import strict_bound
-from maskwright.repair.widen import widen, widen_operation
+from maskwright.repair.widen import widen, widen_operations
 
 BUDGET_S = 6.0  # for all the bounds findings of a file, or for one other finding
 _log = logging.getLogger(__name__)
@@ -51,20 +52,23 @@ def remedy_at(
             _log.exception("the search for a fix failed")
             return Remedy()
         context.cache.store(key, remedy)
-    real = (v for v in visits if v.checked is not extra and v.checked.source != "inferred")
-    if any(visit.access.fault for visit in real):
-        return remedy
-    return remedy._replace(fixes=tuple(map(_made_up, remedy.fixes)))
+    return remedy
+
+
+def _classified(site: FaultySite, fix: Fix) -> Fix:
+    """A fix that only made-up calls ask for is safe once it holds at all sizes."""
+    is_real = any(visit.checked.source != "inferred" for visit in site.faults)
+    return fix if is_real or fix.unsafe or holds_at_all_sizes(site, fix.edits) else _made_up(fix)
 
 
 def _made_up(fix: Fix) -> Fix:
     return replace(fix, unsafe=fix.unsafe or Why.MADE_UP_CALL())
 
 
-def widening(context: RepairContext, checked: AnalysedLaunch, label: str) -> Fix | None:
-    """The edit that makes the 32-bit operation with this label 64-bit, and harms no launch."""
+def widening(context: RepairContext, checked: AnalysedLaunch, labels: Sequence[str]) -> Fix | None:
+    """The edits that make the 32-bit operations with these labels 64-bit, and harm no launch."""
     with suppress(OutOfTime):
-        fix = widen_operation(context, Budget(BUDGET_S), checked, label)
+        fix = widen_operations(context, Budget(BUDGET_S), checked, labels)
         return _made_up(fix) if fix and checked.source == "inferred" else fix
     return None
 
@@ -75,7 +79,7 @@ def _key(context: RepairContext, span: Span, visits: list[SiteAccess]) -> str:
     paths = {place.path for each in launches for place in positions(each.launch.ir).values()}
     paths |= {place.path for each in launches for place in each.launch.stack[:1]}
     known = {(c.key, repr(c.launch.constants)) for c in (*launches, *context.results.launches)}
-    faulty = [visit.checked.key for visit in visits if visit.access.fault]
+    faulty = [(visit.checked.key, visit.checked.source) for visit in visits if visit.access.fault]
     return "fixes:" + digest(span, context.workspace.digests(paths), sorted(known), faulty)
 
 
@@ -87,7 +91,7 @@ def remedy_for(site: FaultySite) -> Remedy:
         except TooBig:
             continue  # what cannot be proven is not offered
         if isinstance(found, Fix):
-            return Remedy((found,))
+            return Remedy((_classified(site, found),))
         if cause := found or site.remark:
             return Remedy(cause=cause)
     return Remedy()

@@ -52,19 +52,25 @@ def widen(site: FaultySite) -> Fix | None:
     return None
 
 
-def widen_operation(
-    context: RepairContext, budget: Budget, checked: AnalysedLaunch, label: str
+def widen_operations(
+    context: RepairContext, budget: Budget, checked: AnalysedLaunch, labels: Sequence[str]
 ) -> Fix | None:
-    """The fix for an operation that would wrap at sizes that no known launch has."""
-    node = _node_at(checked.launch, label)
-    found = node and _Operation.find(context, checked, node)
-    step = found and found.widened(budget, [])
-    if not found or not step:
+    """The fix for operations that would wrap at sizes that no known launch has.
+
+    Only those in the file of the first are widened.
+    """
+    nodes = filter(None, (_node_at(checked.launch, label) for label in labels))
+    operations = list(filter(None, (_Operation.find(context, checked, node) for node in nodes)))
+    chosen: list[_Widening] = []
+    for each in operations:
+        if each.outline is operations[0].outline and not each.is_wide_after(budget, chosen):
+            chosen += filter(None, [each.widened(budget, chosen)])
+    if not chosen:
         return None
-    source = found.outline.source
-    patch = Patch.of(context, budget, source, step.edits)
-    others = (each for each in launches_through(context, source, step.edits) if each is not checked)
-    return _fix([step]) if all(map(patch.recheck, others)) else None
+    fix, source = _fix(chosen), operations[0].outline.source
+    patch = Patch.of(context, budget, source, fix.edits)
+    others = (each for each in launches_through(context, source, fix.edits) if each is not checked)
+    return fix if all(map(patch.recheck, others)) else None
 
 
 class _Operation(NamedTuple):
@@ -91,14 +97,14 @@ class _Operation(NamedTuple):
 
     def widened(self, budget: Budget, earlier: list[_Widening]) -> _Widening | None:
         """The first way to make it 64-bit that compiles."""
-        for step in self._ways():
-            edits = _fix([*earlier, step]).edits
-            result = Patch.of(self.context, budget, self.outline.source, edits).recheck(
-                self.checked
-            )
-            if step not in earlier and result and self._is_wide(result, edits):
-                return step
-        return None
+        ways = (step for step in self._ways() if step not in earlier)
+        return next((step for step in ways if self.is_wide_after(budget, [*earlier, step])), None)
+
+    def is_wide_after(self, budget: Budget, steps: list[_Widening]) -> bool:
+        edits = _fix(steps).edits
+        patch = Patch.of(self.context, budget, self.outline.source, edits)
+        result = patch.recheck(self.checked) if steps else None
+        return result is not None and self._is_wide(result, edits)
 
     def _is_wide(self, result: Recheck, edits: Sequence[Edit]) -> bool:
         source, places = self.outline.source, positions(result.launch.ir)
@@ -153,7 +159,7 @@ class _Operation(NamedTuple):
 
 
 def _fix(steps: Sequence[_Widening]) -> Fix:
-    names = " and ".join(f"`{_shortened(step.operand)}`" for step in steps)
+    names = " and ".join(dict.fromkeys(f"`{_shortened(step.operand)}`" for step in steps))
     return Fix(f"Widen {names} to int64", tuple(edit for step in steps for edit in step.edits))
 
 

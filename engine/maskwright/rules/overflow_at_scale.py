@@ -15,6 +15,7 @@ from maskwright.model.results import AnalysedLaunch
 from maskwright.repair.propose import widening
 from maskwright.rules.context import Context, typical_launches
 from maskwright.rules.rule import Violation, rule
+from maskwright.runtime.compat.gpus import gpu_for
 
 _MOST_GROWTH = 1024  # times the size launched
 _MOST_ROWS = 1 << 24  # as many tokens or samples as a large batch has
@@ -52,6 +53,8 @@ def check(context: Context) -> Iterator[Violation | Note]:
         wraps = _wraps(context, checked)
         for wrap in wraps:
             yield Note(wrap.span, f"The offset wraps int32 {_when(wrap)}.")
+        memory = gpu_for(context.job.settings.target).memory_bytes
+        wraps = [wrap for wrap in wraps if prod(wrap.shape) * wrap.view.itemsize <= memory]
         first = min(wraps, key=lambda wrap: wrap.growth, default=None)
         if first and first.is_near:
             yield _finding(context, checked, first, wraps)
@@ -95,9 +98,12 @@ def _finding(
         f"{named} on line {position.line} is computed in 32 bits; "
         f"the shape checked is ({listed(wrap.view.shape)})"
     )
+    if lines := sorted({other.span.line for other in wraps if other is not wrap}):
+        message += f"\nother accesses wrap too, on line{'s' * (len(lines) > 1)} {listed(lines)}"
     related = (
         Related(context.workspace.line_span(position), "this wraps int32"),
         *(Related(w.span, f"this offset wraps {_when(w)}") for w in wraps if w is not wrap),
     )
-    fix = widening(context, checked, wrap.threshold.label) if context.job.fixes else None
+    labels = list(dict.fromkeys(each.threshold.label for each in (wrap, *wraps)))
+    fix = widening(context, checked, labels) if context.job.fixes else None
     return Violation(wrap.span, message, related, (fix,) if fix else ())

@@ -6,7 +6,7 @@ from dataclasses import replace
 from lsprotocol import types
 
 from maskwright.display.merged import is_unchecked
-from maskwright.display.phrases import byte_size, estimated, percentage, verdict_phrase
+from maskwright.display.phrases import byte_size, estimated, percentage, site_phrase
 from maskwright.model.report import Site
 from maskwright_lsp import view
 from maskwright_lsp.editor import Editor
@@ -36,8 +36,8 @@ def label(site: Site) -> str:
     """A site's hint, within the 43 characters that VS Code shows."""
     if site.verdict == "unreached":  # the lens speaks for a whole kernel that was not checked
         return "" if is_unchecked(site) else "not reached"
-    parts = [verdict_phrase(site.verdict)]
+    parts = [site_phrase(site)]
     if site.lanes:
         parts.append(estimated(f"{percentage(site.active_lanes, site.lanes)} active", site.exact))
         parts.append(estimated(byte_size(site.bytes), site.exact))
-    return " · ".join(parts)
+    return " · ".join(parts).replace(" for all sizes", ", all sizes")

@@ -4,7 +4,15 @@ import re
 from collections.abc import Callable, Iterator
 
 from maskwright.display.merged import is_unchecked
-from maskwright.display.phrases import byte_size, estimated, percentage, plural, verdict_phrase
+from maskwright.display.phrases import (
+    assumptions_of,
+    byte_size,
+    estimated,
+    percentage,
+    plural,
+    site_phrase,
+    verdict_phrase,
+)
 from maskwright.model.report import Site, SiteRow
 from maskwright_lsp import markdown
 
@@ -24,11 +32,14 @@ def site_paragraphs(site: Site) -> Iterator[str]:
     if is_unchecked(site):
         yield f"**{site.op}**: {markdown.prose(str(site.reason))}"
         return
-    yield f"**{site.op}: {_HEADLINES[site.verdict]}**"
+    yield f"**{site.op}: {site_phrase(site) if site.proof else _HEADLINES[site.verdict]}**"
     if site.reason:
         yield markdown.prose(str(site.reason))
     if facts := [*_shared_facts(site), *_totals(site)]:
         yield markdown.block(_aligned(facts) + _edge_picture(site) + _launch_table(site))
+    if site.proof:
+        assumed = "; ".join(assumptions_of(site.proof))
+        yield markdown.prose(f"Proved for calls like `{site.proof.call}`, where: {assumed}.")
 
 
 def _tile(row: SiteRow) -> str:

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 
 from maskwright.analysis.proofs.equalities import replacements
 from maskwright.analysis.proofs.index_facts import index_facts
-from maskwright.analysis.proofs.lane_sizes import OWN, LaneSizes, by_axis, is_own, lane_of
+from maskwright.analysis.proofs.lane_sizes import OWN, LaneSizes, Pointer, by_axis, is_own, lane_of
 from maskwright.analysis.symbolic.walker import Lane
 from maskwright.ir.locations import place_of
 from maskwright.ir.nodes import Access, Node
 from maskwright.ir.ops import DIVISIONS, Op
 from maskwright.model.launch import Launch, Place
 from maskwright.model.sizes import ZERO, Atom, Condition, Size, product
-from maskwright.model.traces import Role
+from maskwright.model.traces import Role, SymbolicLayout
 
 _MOST_STEPS = 60  # in the search for one extent
 _LARGEST_GROUP = 256  # a larger divisor sets a threshold, and need not divide
@@ -31,6 +31,7 @@ class Need(NamedTuple):
 
     axes: tuple[Size, ...]
     extent: Size | None  # None where that cannot be told
+    is_borrowed: bool = False  # it must equal another tensor's axis, whose strides it is given
 
     @property
     def size(self) -> Size:
@@ -59,20 +60,40 @@ class Intent(LaneSizes):
                 self.of(value, lane_of(access))
 
     def needs_of(self, access: Access) -> list[Need]:
+        """Innermost first."""
         pointer = self.pointer(access)
-        axes = pointer and by_axis(pointer, layout := self.layout(pointer.view))
-        if not axes:
+        if pointer is None:
             return []
+        own = self.layout(pointer.view)
+        layout, axes = self._lender(pointer)
         groups: list[tuple[list[int], Size]] = []
         for axis, index in axes:
             inner = groups[-1][0][0] if groups else axis
             is_adjacent = layout.strides[axis] == layout.strides[inner] * layout.shape[inner]
-            if groups and is_adjacent and not index.terms:
+            if groups and is_adjacent and not index.terms and layout == own:
                 groups[-1][0].insert(0, axis)
             else:
                 groups.append(([axis], index))
-        shapes = (tuple(layout.shape[axis] for axis in group) for group, _ in groups)
-        return [Need(s, self._extent(access, i)) for s, (_, i) in zip(shapes, groups, strict=True)]
+        shapes = [tuple(own.shape[axis] for axis in group) for group, _ in groups]
+        needs = [Need(s, self._extent(access, i)) for s, (_, i) in zip(shapes, groups, strict=True)]
+        if layout == own:
+            return needs
+        lent = zip(shapes[:-1], groups, strict=False)
+        return [
+            *(Need(shape, layout.shape[group[0]], True) for shape, (group, _) in lent),
+            *needs[-1:],
+        ]
+
+    def _lender(self, pointer: Pointer) -> tuple[SymbolicLayout, list[tuple[int, Size]]]:
+        """The layout whose strides an address uses, with its indices: it may be another tensor's."""
+        options = []
+        for view in (pointer.view, *self.launch.views):
+            if len(view.shape) == len(pointer.view.shape) and (
+                view is pointer.view or view.is_contiguous
+            ):
+                lent = Pointer(view, pointer.offset // pointer.view.itemsize * view.itemsize)
+                options.append((self.layout(view), by_axis(lent, self.layout(view)) or []))
+        return max(options, key=lambda each: bool(each[1] and each[1][-1][1].terms))
 
     def coverage(self) -> Iterator[tuple[Size, Size]]:
         """How far the programs get, and the bound that a mask or an early return names for them."""
@@ -186,7 +207,7 @@ class Intent(LaneSizes):
         options = [option for option in options if option[0] == options[0][0]][:3]
         found = [self._largest(new, [x for x in margins if x is not m]) for _, m, new in options]
         if any(found):
-            return min(filter(None, found), key=self.number)
+            return min(filter(None, found), key=self._preference)
         return self._without(max(moving, key=lambda a: a not in self.counts), index, margins)
 
     def _without(self, atom: Atom, index: Size, margins: list[Size]) -> Size | None:
@@ -196,8 +217,10 @@ class Intent(LaneSizes):
         if all(factor < 0 for factor in factors):
             ends = [ZERO]
         elif atom in self.choices:
-            test, *ends = self.choices[atom]
-            margins = [*margins, *_margins(test)]
+            test, chosen, other = self.choices[atom]
+            cases = ((chosen, _margins(test)), (other, _margins(~test)))
+            ends = [self._largest(_put(index, atom, end), [*margins, *more]) for end, more in cases]
+            return max(filter(None, ends), key=self.number) if all(ends) else None
         elif atom.op in ("min", "max"):
             ends = list(atom.args)
         elif atom.op == "%":
@@ -212,8 +235,8 @@ class Intent(LaneSizes):
             ends = [(m + self.counted(m)) // self.counted(m).terms[atom,] for m in lone][:1]
         found = [end and self._largest(_put(index, atom, end), margins) for end in ends]
         if atom.op == "min":
-            return min(filter(None, found), key=self.number, default=None)
-        return max(found, key=self.number) if found and all(found) else None  # type: ignore[arg-type]
+            return min(filter(None, found), key=self._preference, default=None)
+        return max(filter(None, found), key=self.number) if found and all(found) else None
 
     def _bounded(self, index: Size, margin: Size) -> Size | None:
         """The index with the part that a margin bounds replaced by that bound."""
@@ -244,6 +267,10 @@ class Intent(LaneSizes):
                 if factor < 0 and not counters.isdisjoint(Size({term: 1}).symbols)
             }
         )
+
+    def _preference(self, bound: Size) -> tuple[bool, int]:
+        """A loaded length says more than a grid, which only has to cover it."""
+        return all(not s.endswith((".max()", "[-1]")) for s in bound.symbols), self.number(bound)
 
     def _moving(self, index: Size) -> list[Atom]:
         return [atom for atom in index.factors if _moves((atom,))]

@@ -158,6 +158,7 @@ class Prover(LaneSizes):
         for symbol in self.numbers:
             size = self.own(Size.of(symbol))
             yield all_of((size.at_least(-LIMIT), size.below(LIMIT)))
+        yield from (self.own(programs).below(LIMIT) for programs in self.origins.grid)
         for layout in map(self.layout, self.launch.views):
             yield product(layout.shape).below(LIMIT)
             yield from (stride.below(LIMIT) for stride in layout.strides)

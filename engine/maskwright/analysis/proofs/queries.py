@@ -122,16 +122,14 @@ def _granted(solver: z3.Solver, wishes: list[z3.BoolRef]) -> tuple[list[z3.BoolR
 
     It starts from all of them, since a query is easy while most symbols have their values.
     """
-    kept, dropped = dict(enumerate(wishes)), []
-    while (answer := _check(solver, kept.values())) != z3.sat and kept:
-        core = (
-            [int(str(each.decl().name())[1:]) for each in solver.unsat_core()]
-            if answer == z3.unsat
-            else kept
-        )
-        if not core:
+    numbers = {each.get_id(): at for at, each in enumerate(wishes)}
+    kept, core, dropped = dict(enumerate(wishes)), list[int](), list[int]()
+    while (answer := _check(solver, kept.values())) != z3.sat:
+        if answer == z3.unsat:
+            core = sorted(numbers[each.get_id()] for each in solver.unsat_core())
+        if not core:  # where Z3 gave up, the rest of the last core goes too
             break
-        dropped.append(max(core))
+        dropped.append(core.pop())
         del kept[dropped[-1]]
     for at in sorted(dropped) if answer == z3.sat else ():  # a core may hold more than it must
         if _check(solver, (*kept.values(), wishes[at])) == z3.sat:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from maskwright.analysis.proofs.index_facts import position_of, source_of
 from maskwright.analysis.proofs.intent import Intent
-from maskwright.analysis.proofs.lane_sizes import Load
+from maskwright.analysis.proofs.lane_sizes import Load, lane_of
 from maskwright.ir.nodes import Access
 from maskwright.model.sizes import ZERO, Condition, Size
 from maskwright.model.traces import Role
@@ -60,12 +60,13 @@ def _index_with(intent: Intent, access: Access, counted: Size) -> Size:
 
 def _sentinels(intent: Intent, load: Load) -> Iterator[int]:
     """The negative values that the kernel tells from the others."""
+    padding = [intent.of(other, lane_of(load.access)) for other in load.access.values]
     tests = (value for value in intent.values.values() if type(value) is Condition)
     for test in tests:
         for sign in (1, -1) if not test.parts else ():
             if (rest := (test.size * sign - load.value).constant) is None:
                 continue
-            if test.op != ">=" and rest > 0:
+            if test.op != ">=" and rest > 0 and Size.of(-rest) not in padding:
                 yield -rest
             elif test.op == ">=" and rest == (sign < 0):
                 yield -1

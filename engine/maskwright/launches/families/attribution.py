@@ -3,10 +3,12 @@
 from math import prod
 
 from maskwright.analysis.proofs.intent import Intent
+from maskwright.analysis.proofs.lane_sizes import lane_of
 from maskwright.ir.dataflow import controls
 from maskwright.ir.nodes import reachable
 from maskwright.ir.ops import READS
 from maskwright.launches.families.demands import Demands
+from maskwright.model.facts import AccessFacts
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.results import AnalysedLaunch
 
@@ -31,19 +33,26 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
     if not all(map(demands.is_own, short)):
         return Why.GUESS_UNRELATED(view.name)
     is_tail = prod(facts.tile) > 1 and not facts.fault.whole_tile
-    lacks_mask = is_tail and (bool(facts.fault.unmasked_axes) or not facts.masked)
-    if needs and all(need.extent for need in needs):
-        return (
-            Why.GUESS_CONTENTS()
-            if _loads(intent, index) and not (is_tail or lacks_mask) and facts.fault.offset < 0
-            else None
-        )
-    if not view.is_dense and not _loads(intent, index):
+    loads = reachable(controls(intent.kernel.accesses[index]))
+    if not any(node.op in READS for node in loads) and (short or not view.is_dense):
         return None
+    if needs and all(need.extent for need in needs):
+        is_meant = is_tail and _handles_ragged(intent, index)
+        return None if is_meant or short or _is_sentinel(demands, facts) else Why.GUESS_CONTENTS()
+    lacks_mask = is_tail and (bool(facts.fault.unmasked_axes) or not facts.masked)
     is_steered = all(size.symbols <= demands.used for size in intent.layout(view).shape)
     return None if is_steered and lacks_mask else Why.GUESS_CONTENTS()
 
 
-def _loads(intent: Intent, index: int) -> bool:
-    access = intent.kernel.accesses[index]
-    return any(node.op in READS for node in reachable(controls(access)))
+def _is_sentinel(demands: Demands, facts: AccessFacts) -> bool:
+    has_sentinels = any(role.sentinels for role in demands.family.roles.values())
+    return has_sentinels and facts.fault is not None and facts.fault.offset < 0
+
+
+def _handles_ragged(intent: Intent, index: int) -> bool:
+    """False for a loop over a loaded length that no mask names: the lengths may all be round."""
+    accesses = intent.kernel.accesses
+    stops = (intent.of(loop.bounds[1]) for loop in accesses[index].loops if loop.bounds)
+    loaded = {atom for stop in stops for atom in stop.symbols if atom in intent.loads}
+    masks = (intent.of(each.mask, lane_of(each)) for each in accesses if each.mask)
+    return not loaded or any(not loaded.isdisjoint(mask.symbols) for mask in masks)

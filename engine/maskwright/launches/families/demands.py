@@ -91,7 +91,7 @@ class Demands:
     @cached_property
     def used(self) -> frozenset[Atom]:
         """The symbols that steer the host code or a kernel, as against only sizing a tensor."""
-        sizes = [need.extent for need in self.needs if need.extent]
+        sizes = [need.extent for need in self.needs if need.extent and not need.is_borrowed]
         sizes += (size for intent in self._read for size in intent.origins.grid)
         found = all_of(self.path).symbols.union(*(each.symbols for each in sizes))
         return found.intersection(self.family.values)
@@ -132,7 +132,7 @@ class Demands:
     @cached_property
     def assumed(self) -> list[Condition]:
         """What this call meets, and the wrapper need not check: ties, or else room to spare."""
-        found = [(a % b).equals(0) for a, b in self.divisions]
+        found = [*((a % b).equals(0) for a, b in self.divisions), *self.coverage]
         for need in self.needs:
             ties = list(self.ties_of(need))
             if all(tie.holds(self.family.values) for tie in ties) and ties:
@@ -153,7 +153,9 @@ class Demands:
     def is_own(self, need: Need) -> bool:
         """Whether one tensor's sizes decide if it is met, so that no other argument is to blame."""
         symbols = need.size.symbols | (need.extent.symbols if need.extent else set())
-        is_steered = bool(need.size.symbols) and symbols <= self.used
+        is_steered = (
+            bool(need.size.symbols and need.extent and need.extent.symbols) and symbols <= self.used
+        )
         return is_steered and any(symbols <= each for each in self._axes_alike)
 
     def ties_of(self, need: Need) -> Iterator[Condition]:
@@ -183,13 +185,13 @@ class Demands:
             return
         if self._has_margin(size, extent) and is_short:
             return
-        ((term, count), *others) = extent.terms.items() or [((), 1)]
-        factors = [*map(Size.of, term), *[Size.of(count)] * (count != 1)]
-        if others or len(factors) > len(axes) or len(axes) < 2 or size.symbols & self.used:
+        factors = _factors(extent)
+        if len(axes) < 2 or size.symbols & self.used:
             yield size.equals(extent)
         else:
-            padded = [Size.of(1)] * (len(axes) - len(factors)) + factors
-            yield from map(Size.equals, axes, padded)
+            rest = len(axes) - 1
+            padded = [Size.of(1)] * rest + factors
+            yield from map(Size.equals, axes, (product(padded[:-rest]), *padded[-rest:]))
 
     def _has_margin(self, size: Size, extent: Size) -> bool:
         """Whether it takes a few elements more than a size, which is how a slip looks."""
@@ -237,3 +239,13 @@ def form_of(launch: Launch) -> object:
 def _includes(larger: Need, smaller: Need) -> bool:
     assert larger.extent and smaller.extent
     return larger.axes == smaller.axes and smaller.extent.symbols <= larger.extent.symbols
+
+
+def _factors(size: Size) -> list[Size]:
+    """The atoms that divide it, after what is left of it."""
+    found = []
+    for factor in map(Size.of, size.factors):
+        while size.terms and not size.split(factor)[1].terms:
+            size = size.split(factor)[0]
+            found.append(factor)
+    return [size] * (size.constant != 1) + found

@@ -2,14 +2,16 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from maskwright.analysis.proofs.queries import Solver
 from maskwright.launches.families.demands import Demands
 from maskwright.launches.families.family import Family
-from maskwright.model.sizes import Atom, Condition, Size, applied, product
-from maskwright.model.traces import largest_of
+from maskwright.model.sizes import Atom, Condition, Size, all_of, applied, product
+from maskwright.model.traces import end_of, largest_of
 
 _SEQUENCES, LONGEST = 3, 83
+_GROUP = 3  # of the heads that share one, say
 _COMFORTABLE = 1 << 22  # elements of one tensor
 _MOST_DISTINCT = 1 << 12  # indices of one tensor
 # No size is a multiple of 16. Widths are multiples of 8, which packed types and descriptors need.
@@ -25,8 +27,12 @@ class Resizer:
         demands = self._demands
         wanted = [*self._apart(demands.used), *((a // b).at_least(2) for a, b in demands.divisions)]
         wanted += (*demands.ties, *demands.coverage, *demands.path, *demands.measured)
-        first, *rest = self._by_weight()
         natural = list(self._natural())
+        natural += (
+            (a // b).at_most(_GROUP)
+            for a, b in demands.divisions
+            if b.symbols - self._family.integers.keys()
+        )
         wanted += (
             Size.of(s).at_least(2) for s in sorted(demands.used) if self._family.values[s] > 1
         )
@@ -34,7 +40,7 @@ class Resizer:
             each.holds(self._family.values) for each in (*wanted, *natural, *self._family.possible)
         ):
             return self._family
-        return self._solved([], [*wanted, *self._kept(first), *natural, *self._kept(*rest)])
+        return self._solved([], [*wanted, *natural, *self._kept(*self._by_weight())])
 
     def meeting(self, *required: Condition, wanted: Iterable[Condition] = ()) -> Family | None:
         """The nearest call that meets some conditions, on the same path as far as can be."""
@@ -68,15 +74,54 @@ class Resizer:
         return self._family.at(found) if found else None
 
     def _solved(self, required: Sequence[Condition], wanted: list[Condition]) -> Family | None:
-        family, given = self._family, [*self._family.possible, *required]
-        wanted = [*dict.fromkeys([*wanted, *self._nearby()])]
-        counts = [product(layout.shape) for layout in family.layouts.values()]
+        family = self._family
+        follow = self._followers(wanted, all_of((*required, *family.required)).symbols)
+        given = [each.substituted(follow) for each in (*family.possible, *required)]
+        own = (
+            c
+            for c in (*wanted, *self._nearby())
+            if c.symbols.isdisjoint(follow) or c not in self._of_values
+        )
+        wanted = [
+            each for each in dict.fromkeys(c.substituted(follow) for c in own) if each.symbols
+        ]
+        counts = [product(layout.shape).substituted(follow) for layout in family.layouts.values()]
         found = self._solver.solve(given, wanted)
         if found and any(count.value(family.values | found) > _COMFORTABLE for count in counts):
             small = [count.at_most(_COMFORTABLE) for count in counts]
-            at = next((at for at, c in enumerate(wanted) if c in self._kept(family.values)), 0)
+            at = next((at for at, each in enumerate(wanted) if each in self._of_values), 0)
             found = self._solver.solve(given, [*wanted[:at], *small, *wanted[at:]]) or found
-        return family.at(found) if found else None
+        if found is None:
+            return None
+        return family.at(
+            found | {s: size.value(family.values | found) for s, size in follow.items()}
+        )
+
+    def _followers(self, wanted: list[Condition], bound: frozenset[Atom]) -> dict[Atom, Size]:
+        """The axes that only follow other sizes. Without them a query is small and mostly linear."""
+        family, main, found = self._family, self._by_weight()[0], dict[Atom, Size]()
+        idle = (
+            {symbol for symbol in family.values if family.owner_of(symbol)}
+            - self._demands.used
+            - bound
+        )
+        for tie in (each for each in wanted if each.op == "==" and each not in self._of_values):
+            symbol, *others = sorted(tie.symbols & idle) or [Atom()]
+            if (
+                others
+                or symbol in found
+                or (sign := tie.size.terms.get((symbol,), 0)) not in (1, -1)
+            ):
+                continue
+            size = Size.of(symbol) - tie.size * sign
+            is_count = symbol in main and size.atom in family.integers
+            if symbol not in size.symbols and not is_count:
+                found[symbol] = size
+        return found
+
+    @cached_property
+    def _of_values(self) -> set[Condition]:
+        return {*self._kept(self._family.values), *self._nearby()}
 
     def _options(self) -> list[Atom]:
         """The integers that no tensor's size goes with."""
@@ -87,7 +132,9 @@ class Resizer:
         """The symbols, in the order in which they should keep their values."""
         family, used = self._family, self._demands.used
         floats = [name for name, tensor in family.tensors.items() if not tensor.holds_indices]
-        main = max(floats or family.tensors, key=lambda n: len(family.tensors[n].shape), default="")
+        main = max(
+            floats or family.tensors, key=lambda n: len(family.tensors[n].shape) > 1, default=""
+        )
         groups: list[list[Atom]] = [[], [], [], [], []]
         for symbol in family.values:
             owner = family.owner_of(symbol)
@@ -117,12 +164,18 @@ class Resizer:
                 yield largest.equals(LONGEST)
                 yield count.equals(_SEQUENCES + (role.kind == "offsets"))
             elif role.kind == "indices" and largest.symbols <= used:
-                yield largest.equals(applied("min", count + 1, Size.of(_MOST_DISTINCT)))
+                yield largest.at_least(applied("min", count - 1, Size.of(_MOST_DISTINCT)))
 
     def _nearby(self) -> Iterator[Condition]:
         """For the symbols that have to change."""
         sizes = [(Size.of(symbol), value) for symbol, value in self._family.values.items()]
         yield from (size.at_least(min(value, 2)) for size, value in sizes)
+        for name, role in self._family.roles.items():
+            count = product(self._family.layouts[name].shape)
+            if role.kind == "indices":
+                yield largest_of(name, role).at_most(count + 1)
+            elif role.kind in ("offsets", "starts"):
+                yield end_of(name, role).equals(_LENGTHS[0])
         for factor in (64, 8, 2):
             yield from (size.at_most(value * factor) for size, value in sizes)
         yield from (size.at_least(value // 2) for size, value in sizes)

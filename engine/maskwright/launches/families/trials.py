@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import replace
+from functools import partial
 
 from maskwright.analysis.proofs.queries import Solver
 from maskwright.launches.collector import concerns_file
@@ -32,14 +33,18 @@ class Trials:
 
     def run(self, family: Family, configs: Configs = "first") -> Demands:
         settings = self.check.job.settings
-        attempt = self.replayer.attempt(
+        make = partial(
+            self.replayer.attempt,
             family.call,
             configs=configs,
             patience_s=_CONFIGS_S,
             limit_s=settings.timeout_s * _SHARE_OF_ONE[configs],
             processor_s=math.inf if configs == "all" else _ANALYSES * settings.analysis_budget_s,
-            symbols=family,
         )
+        attempt = make(symbols=family)
+        # Native code may refuse a traced number. The call then runs without origins.
+        if isinstance(attempt.error, TypeError | AttributeError) and not make(configs="none").error:
+            attempt = make()
         return Demands(family, attempt, self.check.workspace)
 
     def accepted(self, family: Family | None) -> Demands | None:

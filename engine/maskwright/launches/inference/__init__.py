@@ -3,6 +3,7 @@
 import ast
 import logging
 import os
+import re
 import time
 from collections.abc import Iterator
 
@@ -12,7 +13,7 @@ from maskwright.launches.inference.guessing import Guesser
 from maskwright.launches.inference.reader import Reader
 from maskwright.launches.replay import Replayer, brief
 from maskwright.model.reasons import Reason, Why
-from maskwright.model.report import COMPILE_ERRORS
+from maskwright.model.report import COMPILE_ERRORS, FailureKind
 from maskwright.recording.signatures import find
 from maskwright.workspace.outline import JitFunction
 from maskwright.workspace.wrappers import Wrapper, returns_a_value, wrappers_of
@@ -30,9 +31,10 @@ def infer(replayer: Replayer, hurry: bool) -> bool:
     guessers: list[Guesser] = []
     deadline = time.monotonic() + check.job.settings.timeout_s * _SHARE_OF_TIMEOUT
     reader = Reader(check.workspace)
-    reasons: dict[str, Reason] = {}
+    reasons = dict(_meant_by_failed_examples(check))
+    barred = set(reasons)
     for wrapper in _wrappers(check):
-        if not wrapper.kernels & _unchecked(check):
+        if not wrapper.kernels & _unchecked(check) - barred:
             continue
         reason = Why.INFERENCE_BUDGET()
         if time.monotonic() < deadline:
@@ -62,6 +64,16 @@ def _guess(replayer: Replayer, wrapper: Wrapper, guesser: Guesser) -> Reason:
         _log.exception("inference failed")
         return Why.INFERENCE_FAILED(wrapper.function, brief(error))
     return guesser.reason
+
+
+def _meant_by_failed_examples(check: Sink) -> Iterator[tuple[str, Reason]]:
+    kernels, source = {kernel.name for kernel in check.kernels()}, check.outline.source
+    for failure in check.results.failed(FailureKind.EXAMPLE):
+        words = set(re.findall(r"\w+", source.line(failure.where.line).partition("example")[2]))
+        wrappers = wrappers_of(check.outline, kernels)
+        named = (each.kernels for each in wrappers if each.function.partition(".")[0] in words)
+        for kernel in (kernels & words).union(*named):
+            yield kernel, Why.EXAMPLE_FAILED(failure.where.line)
 
 
 def _unchecked(check: Sink) -> set[str]:

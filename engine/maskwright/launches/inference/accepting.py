@@ -74,20 +74,16 @@ class Acceptor:
             if outcome.failure:
                 break
             demands = outcome.demands
-            if demands.family.required == family.required:
-                continue
-            seen.clear()
         return self._without_spare_axes(demands)
 
     def _without_spare_axes(self, demands: Demands) -> Demands:
         """Where fitting left axes of size 1 in a tensor whose rank was a guess."""
-        family, parameters = demands.family, self.signature.parameters
-        shorter = {
-            name: tensor.resized(tuple(size for size in tensor.shape if size > 1) or (1,))
-            for name, tensor in family.tensors.items()
-            if name in parameters and 1 in tensor.shape and tensor.shape[1:] and not family.is_real
-            if max(parameters[name].usage.rank or 0, parameters[name].usage.least_rank) < 2
-        }
+        family, shorter = demands.family, {}
+        for name, parameter in self.signature.parameters.items():
+            if (tensor := family.tensors.get(name)) and not family.is_real:
+                kept = max(parameter.usage.rank or 0, parameter.usage.least_rank)
+                shape = (*tensor.shape[:kept], *(n for n in tensor.shape[kept:] if n > 1)) or (1,)
+                shorter |= {name: tensor.resized(shape)} if len(shape) < len(tensor.shape) else {}
         other = family.with_call(family.call.with_arguments(**shorter)) if shorter else None
         return self.trials.accepted(other) or demands
 

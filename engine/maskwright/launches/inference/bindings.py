@@ -93,6 +93,7 @@ class Scope:
             return None
         usage.tensor = True
         usage.has_axis(axis)
+        usage.has_rows |= not is_size and axis == 0
         return (usage, axis) if is_size else None
 
     def global_value(self, node: ast.expr) -> Any:

@@ -9,7 +9,7 @@ from maskwright.model.traces import Role
 AxisKind = Literal["batch", "heads", "length", "width", "count"]
 
 _INDICES = re.compile(
-    r"(^|_)(idx|idxs|index|indexes|indices|indptr|ids|labels?|offsets|lens?|lengths?|seqlens?|\w+_tables?"
+    r"(^|_)(idx|idxs|index|indexes|indices|indptr|ids|labels?|offsets|lens?$|lengths?$|seqlens?|\w+_tables?"
     r"|positions|pos|slots?|map|mapping|locs?|perm|tokens)($|_)"
 )
 _VECTOR = re.compile(

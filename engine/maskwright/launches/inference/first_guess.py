@@ -95,7 +95,7 @@ def signature_in(namespace: Mapping[str, Any], wrapper: Wrapper, reader: Reader)
     owner = find(namespace, wrapper.function.rpartition(".")[0])
     if isinstance(owner, type) and declared and declared[0].name == "self":
         declared[0] = declared[0].replace(annotation=owner)
-    parameters = _parameters(declared, reading.usages, namespace, reader)
+    parameters = _parameters(declared, reading.usages, namespace, reader, 0, wrapper.is_kernel)
     return Signature(wrapper, {each.name: each for each in parameters}, reading)
 
 
@@ -105,6 +105,7 @@ def _parameters(
     namespace: Mapping[str, Any],
     reader: Reader,
     depth: int = 0,
+    in_kernel: bool = False,
 ) -> Iterator[Parameter]:
     for each in declared:
         if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
@@ -116,6 +117,9 @@ def _parameters(
         required = each.default is each.empty
         indices = usage.holds_indices or "LongTensor" in annotation or "IntTensor" in annotation
         stated = "" if "constexpr" in annotation else annotation
+        usage.counts |= in_kernel and not (
+            usage.tensor or usage.flag or conventions.usual_float(each.name)
+        )
         parameter = Parameter(
             each.name,
             _kind(each.name, usage, stated, None if required else each.default),
@@ -238,7 +242,7 @@ class Shaper:
             return max(least, parameter.usage.viewed_rank, 1 if only_first else 2)
         if least <= 1 and any(map(conventions.suggests_vector, parameter.usage.aliases)):
             return 1
-        return max(least, 1 if parameter.holds_indices else model_rank)
+        return max(least, 1 + parameter.usage.has_rows if parameter.holds_indices else model_rank)
 
     def _axis_names(self, parameter: Parameter, rank: int) -> dict[int, str]:
         documented = conventions.documented_axes(self._prose, parameter.name) or []

@@ -58,7 +58,8 @@ class Rejection:
     @property
     def is_hopeless(self) -> bool:
         """Whether no other arguments could avoid it."""
-        is_fixed = isinstance(self.error, StaleCall | Interrupted | NameError | ImportError)
+        is_fixed = isinstance(self.error, StaleCall | Interrupted | ImportError)
+        is_fixed |= type(self.error) is NameError
         return is_fixed or (bool(_HOPELESS.search(self.message)) and not self.is_conditional)
 
     @property
@@ -87,6 +88,10 @@ class Rejection:
         return isinstance(self.error, ValueError | IndexError | TypeError) or self._asks_for("dim")
 
     @property
+    def is_about_none(self) -> bool:
+        return "None" in self.message
+
+    @property
     def is_about_strides(self) -> bool:
         return self._asks_for("stride") or self._asks_for("is_contiguous")
 
@@ -106,7 +111,10 @@ class Rejection:
 def rejection_of(attempt: CallAttempt, files: Workspace) -> Rejection | None:
     if attempt.refused:
         kernel, refusal = attempt.refused[0]
-        return _refused(attempt.kernels.index(kernel), refusal, files)
+        failure = _refused(attempt.kernels.index(kernel), refusal, files)
+        pinned = (guard.condition.size for guard in attempt.guards if guard.is_pin)
+        failure.other_sizes += (size - size.terms.get((), 0) for size in pinned)
+        return failure
     if attempt.error is None:
         return None
     failure = Rejection(f"{type(attempt.error).__name__}: {attempt.error}", error=attempt.error)
@@ -122,10 +130,11 @@ def rejection_of(attempt: CallAttempt, files: Workspace) -> Rejection | None:
         if depth == 0:
             node, passed = _false_conjunct(node, frame)
             _look_at(node, frame, failure)
-            failure.wanted[:0] = _asked_for(node, frame, attempt.guards)
+            failure.wanted += _asked_for(node, frame, attempt.guards)
         failure.names += [each.id for each in _names(node)]
     lines = [line for _, line in steps]
     if not steps and attempt.outputs:
+        failure.wanted = [~guard.condition for guard in attempt.guards[-1:]]
         in_backward, lines = True, [sys.maxsize]  # `backward` has run to its end
     failure.position = (len(attempt.kernels), in_backward, *lines, passed)
     return failure

@@ -38,8 +38,14 @@ class Repairs:
         )
         ranks, types, named = self._ranks(), self._types(), self._scalars(named=True)
         groups = [named, self._other_forms(), ranks, types, self._scalars(named=False)]
-        if failure.is_about_types or failure.is_about_rank:
-            first = types if failure.is_about_types else ranks
+        if failure.is_about_none or failure.is_about_types or failure.is_about_rank:
+            first = (
+                self._with_tensors()
+                if failure.is_about_none
+                else types
+                if failure.is_about_types
+                else ranks
+            )
             yield from ((self._signature.guessed(self._family, call), False) for call in first)
         yield from ((each, False) for each in self._meeting(self._usual_sizes()))
         yield from (
@@ -151,18 +157,19 @@ class Repairs:
             yield from (0.0, 1.0) if parameter.kind == "float" else ()
             yield from (None, 4, 0.5, shaper.tensor(parameter)) if parameter.kind != "flag" else ()
 
+    def _with_tensors(self) -> Iterator[Call]:
+        """Calls that pass optional tensors, since a default of None may not be usable."""
+        signature, every = self._signature, self._call
+        for each in self._suspects:
+            if each.kind == "tensor" and signature.value_of(self._call, each.name) is None:
+                tensor = Shaper(signature, self._call).tensor(each)
+                every = signature.with_value(every, each.name, tensor)
+                yield signature.with_value(self._call, each.name, tensor)
+        yield every
+
     def _other_forms(self) -> Iterator[Call]:
-        call, signature = self._call, self._signature
-        absent = [
-            each
-            for each in self._suspects
-            if each.kind == "tensor" and signature.value_of(call, each.name) is None
-        ]
-        if isinstance(self._failure.error, TypeError | AttributeError | None):
-            every = call  # a default of None may not be usable
-            for each in absent:
-                every = signature.with_value(every, each.name, Shaper(signature, call).tensor(each))
-            yield every
+        call = self._call
+        yield from self._with_tensors()
         for name in (each.name for each in self._suspects):
             if type(value := call.arguments.get(name)) is int and isinstance(
                 self._failure.error, TypeError

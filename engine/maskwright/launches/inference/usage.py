@@ -12,6 +12,7 @@ class Usage:
     holds_indices: bool = False
     rank: int | None = None
     least_rank: int = 0
+    has_rows: bool = False  # its first stride is asked for
     viewed_rank: int = 0  # of a view that the function takes of it
     items: int = 0  # it is indexed with constants below this
     iterated: bool = False
@@ -38,6 +39,7 @@ class Usage:
         if same_shape:
             self.rank = other.rank if self.rank is None else self.rank
             self.least_rank = max(self.least_rank, other.least_rank)
+            self.has_rows |= other.has_rows
             self.viewed_rank = self.viewed_rank or other.viewed_rank
             self.axis_names = {**other.axis_names, **self.axis_names}
 

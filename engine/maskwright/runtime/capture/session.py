@@ -7,7 +7,7 @@ import itertools
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -78,7 +78,7 @@ class Session:
                 if self._relay.launches > launches:
                     raise
                 if not self.missing.add(error):  # no stand-in will do, so name what is missing
-                    raise [*self.missing.errors.values(), error][known] from None
+                    raise [*self.missing.errors.values(), error][known] from error
 
     def _use_missing(self, name: str, decides: bool) -> None:
         host, frame = self._stand_in.host, sys._getframe(2)
@@ -107,6 +107,17 @@ class Session:
     def unguarded(self) -> AbstractContextManager[None]:
         """Lift the accident guards, for this package's own files and processes."""
         return self._relay.guard.paused()
+
+    def each_winner(self) -> Generator[None, None, None]:
+        """If the last call used the winner of one autotuner: makes each config win in turn."""
+        tuning = self._stand_in.tuning
+        for tuner, count in list(tuning.consulted.items()) * (len(tuning.consulted) == 1):
+            try:
+                for number in range(count):
+                    tuning.winners = {tuner: number}
+                    yield
+            finally:
+                tuning.winners = {}
 
     def fork(self, body: Callable[[Callable[[object], None]], None]) -> Task:
         """Run `body(send)` in a process of its own, under the guards."""

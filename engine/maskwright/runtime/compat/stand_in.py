@@ -22,7 +22,7 @@ from maskwright.runtime.compat.kernels.driver import driving
 from maskwright.runtime.compat.kernels.hook import LaunchHook, Observer
 from maskwright.runtime.compat.kernels.lowering import frontend_for
 from maskwright.runtime.patches import Patches, when_imported
-from maskwright.runtime.tensors import reads, shapes, shortcuts
+from maskwright.runtime.tensors import random_indices, reads, shapes, shortcuts
 from maskwright.runtime.tensors.exports import Exports
 from maskwright.runtime.tensors.host_reads import Host
 from maskwright.runtime.tensors.tracker import Tracker
@@ -60,6 +60,7 @@ def standing_in(observer: Observer, settings: Settings, cache: Cache) -> Iterato
         side_effects.install(patches)
         inductor.install(patches)
         shortcuts.install(patches)
+        random_indices.install(patches)
         Exports(host).install(patches)
         reads.install(patches, host)
         benchmarks.install(patches)

@@ -28,7 +28,9 @@ class Tuning:
     def __init__(self, hook: LaunchHook, host: Host) -> None:
         self._hook, self._host = hook, host
         self._candidates: dict[tuple[Any, Key], list[Any]] = {}  # for the keys that were tuned
-        self._undecided: set[Any] = set()  # the tuners whose latest call had several
+        self._undecided: dict[Any, int] = {}  # how many the latest call of a tuner had, if several
+        self.consulted: dict[Any, int] = {}  # likewise, of those whose winner the code used
+        self.winners: dict[Any, int] = {}  # for a tuner, which of them is made to win
 
     def install(self, patches: Patches) -> None:
         patches.set(Autotuner, "run", lambda *args, **kwargs: self._run(*args, **kwargs))
@@ -40,6 +42,7 @@ class Tuning:
         for tuner, key in self._candidates:
             tuner.cache.pop(key, None)
         self._candidates.clear()
+        self.consulted = {}
 
     def _best_config(self, tuner: Any) -> Any:
         if "best_config" not in vars(tuner):
@@ -49,6 +52,7 @@ class Tuning:
         return vars(tuner)["best_config"]
 
     def _use_winner(self, tuner: Any) -> None:
+        self.consulted[tuner] = self._undecided.get(tuner, 0)
         self._host.distrust(Why.WINNER_USED(tuner.base_fn.__name__))
 
     def _run(self, tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -59,6 +63,8 @@ class Tuning:
         elif len(configs) > 1:
             configs = self._candidates[tuner, key] = list(tuner.prune_configs(kwargs))
             is_timed = len(configs) > 1
+        if tuner in self.winners:
+            configs = [configs[self.winners[tuner] % len(configs)]]
         sweep = partial(self._sweep, tuner, configs, args, kwargs, is_timed)
         best, result, calls = sweep()
         if (
@@ -69,7 +75,8 @@ class Tuning:
         ):
             best, result, _ = sweep()
         tuner.cache[key], tuner.best_config, tuner.nargs = best, best, None
-        (self._undecided.add if len(configs) > 1 else self._undecided.discard)(tuner)
+        self._undecided.pop(tuner, None)
+        self._undecided |= {tuner: len(configs)} if len(configs) > 1 else {}
         if len(configs) > 1 and isinstance(result, CompiledStandIn):
             result.before_launch = partial(self._use_winner, tuner)
         return result

@@ -201,6 +201,11 @@ def square_root(original: Callable[[float], float], x: Any) -> Any:
     return TracedFloat(original(x.value), [x]) if type(x) in _TRACED else original(x)
 
 
+def as_json(original: Callable[[Any, Any], Any], encoder: Any, value: Any) -> Any:
+    """Tuned configs are looked up by such text, which chooses a path and passes no size on."""
+    return value.value if type(value) in _TRACED else original(encoder, value)
+
+
 _RING = ("add", "sub", "mul")
 _OF_FLOATS = (*_RING, "truediv", "pow")
 

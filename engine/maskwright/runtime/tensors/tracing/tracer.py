@@ -1,6 +1,7 @@
 """Gives host code traced numbers for the sizes and strides of its tensors."""
 
 import builtins
+import json
 import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -27,7 +28,7 @@ from maskwright.runtime.tensors.tracing.result_shapes import (
 
 _len = len
 _Function = torch.autograd.function._SingleLevelFunction
-_SHAPES = "_maskwright_shapes"  # of a function's outputs, kept on its context
+_SHAPES = "_maskwright_shapes"  # of a function's inputs and outputs, kept on its context
 _OURS = ("maskwright.", "torch.", "triton.")
 _MOST_LISTED = 64  # elements of a `tolist()` that become symbols
 _ANSWERS: dict[str, Callable[..., Any]] = {
@@ -59,6 +60,7 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             patches.callback(_active.pop)
             _active.append(self)
             patches.set(builtins, "len", self._length)
+            patches.wrap(json.JSONEncoder, "default", numbers.as_json)
             patches.wrap(math, "sqrt", numbers.square_root)
             for name in ("item", "tolist", "numpy", "__int__", "__index__"):
                 patches.wrap(torch.Tensor, name, self._read)
@@ -185,21 +187,34 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         returned = super(_Function, function).apply(*args, **kwargs)
         outputs = returned if type(returned) is tuple else (returned,)
         with paused():
-            shapes = [self._operand(each).shape if _is_strided(each) else None for each in outputs]
+            shapes = self._shapes_of(args), self._shapes_of(outputs)
             for context in (each.grad_fn for each in outputs if _is_strided(each)):
                 if isinstance(context, torch.autograd.function.BackwardCFunction):
                     setattr(context, _SHAPES, shapes)
         return returned
 
+    def _shapes_of(self, values: Any) -> list[list[Any] | None]:
+        return [self._operand(each).shape if _is_strided(each) else None for each in values]
+
     def _backward(self, original: Any, context: Any, *gradients: Any) -> Any:
+        inputs, outputs = getattr(context, _SHAPES, ((), ()))
         with paused():
-            for gradient, shape in zip(gradients, getattr(context, _SHAPES, ()), strict=False):
+            for gradient, shape in zip(gradients, outputs, strict=False):
                 if _is_strided(gradient) and shape and tuple(plain(shape)) == gradient.shape:
                     self._note(gradient, Operand(shape))
         outer, self._in_backward = self._in_backward, True
         try:
             with resumed():
-                return original(context, *gradients)
+                returned = original(context, *gradients)
+            with paused():  # as autograd is about to test
+                given = self._shapes_of(returned if type(returned) is tuple else [returned])
+                pairs = zip(inputs, given, context.needs_input_grad, strict=False)
+                all(
+                    a == b
+                    for a, b, is_needed in pairs
+                    if is_needed and a and b and _len(a) == _len(b)
+                )
+            return returned
         finally:
             self._in_backward = outer
 
