@@ -60,8 +60,8 @@ def test_text(report):
         "not checked: no launch",
         "  é k.py:2: other",
         "",
+        "Decided 1 of 2 accesses: 1 out of bounds, 1 unknown.",
         "Checked 1 of 2 kernels in 1 file: 1 by script.",
-        "2 sites: 1 out of bounds, 1 unknown.",
         "Found 1 error. 1 can be fixed with --fix.",
     ]
 

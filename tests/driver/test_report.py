@@ -70,7 +70,8 @@ def test_code_that_was_not_checked_is_never_called_safe(tmp_path):
     assert [site.verdict for site in report.sites] == ["unreached"] * 3
     assert len({site.reason for site in report.sites}) == 3
     launched, forgotten = report.kernels
-    assert (launched.source, forgotten.source) == ("script", "none") and forgotten.reason
+    assert (launched.source, forgotten.source) == ("none", "none") and forgotten.reason
+    assert "none of its accesses ran" in str(launched.reason)
 
 
 def test_a_fault_in_a_helper_stands_in_the_helpers_file(tmp_path):

@@ -60,14 +60,16 @@ def test_backward_follows_where_an_input_takes_a_gradient(tmp_path):
         ("raise SystemExit(3)", "SystemExit"),
     ],
 )
-def test_a_bad_example_is_named_and_inference_takes_over(tmp_path, code, cause):
+def test_a_bad_example_is_named_and_no_guess_replaces_the_wrapper_that_it_names(
+    tmp_path, code, cause
+):
     project = Project(tmp_path)
     project.write("ops.py", SCALE, f"# maskwright: example {code}\n")
     report = project.check("ops.py")
     (finding,) = report.findings
     assert (finding.code, finding.span.line) == ("bad-example", project.line_of("ops.py", "# mask"))
     assert cause in finding.message
-    assert sources(report) == {"scale_kernel": "inferred"}
+    assert sources(report) == {"scale_kernel": "none" if "scale" in code else "inferred"}
 
 
 def test_text_in_a_string_is_no_example(tmp_path):

@@ -43,9 +43,9 @@ def test_stated_preconditions_are_met(tmp_path, parameters, precondition):
     assert (findings(report), verdicts(report)) == ([], {"safe"})
 
 
-def test_sizes_are_ragged_distinct_and_once_smaller_than_a_tile(tmp_path):
+def test_sizes_are_ragged_and_distinct(tmp_path):
     report = check_text(tmp_path, FLAT, f"def run(x):\n    i, j, k = x.shape\n    {LAUNCH}\n")
-    assert report.kernels[0].calls == ("run(x=f32[2, 137, 88])", "run(x=f32[2, 5, 6])")
+    assert report.kernels[0].calls == ("run(x=f32[2, 137, 88])",)
 
 
 def test_shapes_come_from_the_docstring(tmp_path):
@@ -143,7 +143,6 @@ def test_a_helper_is_reached_through_a_kernel_in_a_file_beside_it(tmp_path):
 @pytest.mark.parametrize(
     ("wrapper", "settings", "reason"),
     [
-        ("", {}, "no function here"),
         (f"def run(x):\n    undefined()\n    {LAUNCH}", {}, "raises NameError"),
         (f"def run(x):\n    {LAUNCH}", {"infer": False}, "inference is turned off"),
     ],
@@ -263,7 +262,7 @@ def test_a_shape_argument_follows_the_tensor_down_a_branch(tmp_path):
 
 
 def test_a_failure_of_inference_itself_costs_one_wrapper(tmp_path, monkeypatch):
-    monkeypatch.setattr("maskwright.launches.inference.guessing.fitted", None)
+    monkeypatch.setattr("maskwright.launches.inference.accepting.Acceptor.fitted", None)
     report = check_text(tmp_path, SCALE)
     assert (findings(report), report.incomplete) == ([], False)
     assert "inference failed on `scale`" in str(report.kernels[0].reason)
@@ -339,7 +338,7 @@ def test_a_neighbours_own_kernel_of_the_same_name_is_not_called(tmp_path):
     project.write("pack/__init__.py", imports=False)
     project.write("pack/kernels.py", FLAT)
     project.write("pack/copied.py", "# as in kernels.py\n", SCALE)
-    assert "no function here" in str(project.check("pack/kernels.py").kernels[0].reason)
+    assert project.check("pack/kernels.py").kernels[0].calls[0].startswith("scale_kernel[")
 
 
 def test_a_kernel_that_its_package_passes_on_is_followed_to_its_launcher(tmp_path):

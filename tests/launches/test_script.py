@@ -1,6 +1,8 @@
+import pytest
+
 from maskwright.driver.linter import Linter
 from maskwright.recording.spelling import spell_call
-from support.sources import GAIN, SCALE, Project, check_text, sources
+from support.sources import GAIN, SCALE, Project, check_text, findings, sources, verdicts
 
 
 def test_kernels_that_a_failing_driver_never_reached_are_inferred(tmp_path):
@@ -10,9 +12,28 @@ def test_kernels_that_a_failing_driver_never_reached_are_inferred(tmp_path):
     assert sources(report) == {"scale_kernel": "inferred"}
 
 
-def test_a_failed_import_is_each_kernels_reason(tmp_path):
-    report = check_text(tmp_path, "import not_installed\n", SCALE)
+def test_an_import_that_no_stand_in_can_replace_is_each_kernels_reason(tmp_path):
+    report = check_text(tmp_path, "import not_installed\nrange(not_installed.COUNT)\n", SCALE)
+    assert findings(report) == [("import-error", "error")]
     assert "not_installed" in str(report.kernels[0].reason)
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "verdict"),
+    [
+        ("import not_installed.plots as extra", "pass", "safe"),
+        ("from not_installed import Base\nclass Own(Base): pass", "pass", "safe"),
+        ("", "import not_installed", "safe"),
+        ("import not_installed", "not_installed.prepare(x)", "unknown"),
+        ("import not_installed\nFAST = 1 if not_installed.ready() else 2", "pass", "unknown"),
+    ],
+)
+def test_a_missing_module_is_named_and_only_what_uses_it_is_doubted(
+    tmp_path, header, first, verdict
+):
+    report = check_text(tmp_path, header + "\n", SCALE.replace("y = torch", f"{first}; y = torch"))
+    assert (findings(report), verdicts(report)) == ([("import-error", "info")], {verdict})
+    assert "`not_installed` is not installed" in report.findings[0].message
 
 
 def test_the_call_behind_a_scripts_launch_has_the_arguments_as_they_came_in(tmp_path, monkeypatch):
@@ -20,7 +41,9 @@ def test_the_call_behind_a_scripts_launch_has_the_arguments_as_they_came_in(tmp_
 
     def advise(linter):
         replayer = linter._replayer
-        calls = [replayer.call_behind(checked) for checked in replayer.check.results.launches]
+        calls = [
+            replayer.family_behind(checked).call for checked in replayer.check.results.launches
+        ]
         seen.extend(map(spell_call, calls))
         smaller = calls[0].with_tensors(lambda tensor: tensor.resized((*tensor.shape[:-1], 2)))
         seen.append([each.launch.grid for each in replayer.attempt(smaller).checked])

@@ -74,7 +74,7 @@ def test_widening_an_operation_that_does_not_wrap_yet(loaded, op):
     [checked] = state.results.launches
     pointer = kernel_of(checked.launch.ir).accesses[0].pointer
     [node] = [each for each in reachable([pointer]) if each.op == op]
-    fix = propose.widening(context_of(state), checked, node.label)
+    fix = propose.widening(context_of(state), checked, [node.label])
     assert fix.title == "Widen `tl.program_id(0)` to int64"
 
 

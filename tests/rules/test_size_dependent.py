@@ -27,7 +27,7 @@ def test_the_smallest_call_is_named_and_the_fix_ends_it(tmp_path):
     assert headline(report).endswith("but not in add(x=f32[1], y=f32[1])")
     assert report.findings[0].severity == "warning"
     assert {site.verdict for site in report.sites} == {"safe"}
-    assert not report_of(fixed(tmp_path / "kernels.py", report.findings[0])).findings
+    assert not report_of(fixed(tmp_path / "kernels.py", report.findings[0]), [CODE]).findings
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_product_whose_depth_is_not_masked(tmp_path):
 
         product(floats(48, 64), floats(64, 80))
     """
-    assert headline(checked(tmp_path, CODE, text)).endswith("(a=f32[48, 1], b=f32[1, 80])")
+    assert headline(checked(tmp_path, CODE, text)).endswith("(a=f32[1, 1], b=f32[1, 1])")
 
 
 def test_a_wrapper_that_never_returns_at_other_sizes_is_left(tmp_path):

@@ -51,6 +51,7 @@ GAIN = """
         @staticmethod
         def backward(ctx, dy):
             rows, cols = dy.shape
+            dy = dy.contiguous()
             dx = torch.empty(rows, cols, device=dy.device)
             gain_backward[(rows,)](dy, dx, cols, BLOCK=triton.next_power_of_2(cols))
             return dx, None

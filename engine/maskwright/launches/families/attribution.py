@@ -30,6 +30,8 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
         return Why.GUESS_REMAINDER()
     needs = intent.needs_of(intent.kernel.accesses[index])
     short = [n for n in needs if n.extent and intent.number(n.extent) > intent.number(n.size)]
+    if any(need.is_borrowed for need in needs):  # then the lender has to fit as well
+        short += (n for n in demands.needs if demands.number(n.extent) > demands.number(n.size))
     if not all(map(demands.is_own, short)):
         return Why.GUESS_UNRELATED(view.name)
     is_tail = prod(facts.tile) > 1 and not facts.fault.whole_tile

@@ -12,6 +12,7 @@ from maskwright.launches.families.trials import Trials
 from maskwright.launches.inference.first_guess import Signature
 from maskwright.launches.inference.rejection import Rejection, rejection_of
 from maskwright.launches.inference.repairs import Repairs
+from maskwright.model.call import Tensor
 
 _IDLE, _HOST, _KERNEL, _DONE = range(4)  # where a call stopped
 _ROUNDS = 4  # of fitting, each of which may show more of what the kernels need
@@ -73,12 +74,12 @@ class Acceptor:
             outcome = self.repaired(family, _TRIALS_PER_ROUND)
             if outcome.failure:
                 break
-            demands = outcome.demands
-        return self._without_spare_axes(demands)
+            demands = self._without_spare_axes(outcome.demands)
+        return demands
 
     def _without_spare_axes(self, demands: Demands) -> Demands:
         """Where fitting left axes of size 1 in a tensor whose rank was a guess."""
-        family, shorter = demands.family, {}
+        family, shorter = demands.family, dict[str, Tensor]()
         for name, parameter in self.signature.parameters.items():
             if (tensor := family.tensors.get(name)) and not family.is_real:
                 kept = max(parameter.usage.rank or 0, parameter.usage.least_rank)

@@ -112,8 +112,8 @@ class Examiner:
 
         for condition in filter(None, conditions()):
             if other := self.trials.accepted(self.trials.resizer(demands).smallest(condition)):
-                for span, visit in self.visits(self.trials.blamed(other)):
-                    if visit.access.fault:
+                for span, visit in self.visits(other.attempt.checked):
+                    if visit.access.fault and not visit.checked.facts.broken:
                         found.setdefault(span, (other.family.call, visit))
         return found
 

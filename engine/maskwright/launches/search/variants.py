@@ -20,6 +20,7 @@ from maskwright.workspace.origins import is_project_file
 
 _MOST_CHOICES = 6
 _MOST_BRANCHES = 12
+_FAR_LARGER = 64
 _PADDING = 16  # keeps the divisibility of strides, and so the compiled kernel
 
 
@@ -75,6 +76,12 @@ def _other_sides(trials: Trials, demands: Demands) -> Iterator[Family | None]:
         for guard in demands.attempt.guards
         if guard.is_branch and guard.condition.symbols <= known and not _asserts(workspace, guard)
     ]
+    # What became of a pinned size is not known, so a far larger one is tried.
+    pinned = (
+        g.condition.size for g in demands.attempt.guards if g.is_pin and trials.check.unreached()
+    )
+    for size in (each for each in pinned if each.symbols <= known):
+        tests.append(size.at_most(-_FAR_LARGER * size.terms.get((), 0)))
     for condition in tests[:_MOST_BRANCHES]:
         if other := trials.resizer(demands).meeting(~condition):
             yield replace(other, required=(*other.required, ~condition))
