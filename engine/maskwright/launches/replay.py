@@ -19,7 +19,7 @@ from maskwright.model.results import AnalysedLaunch, Attempt, CallAttempt, Confi
 from maskwright.model.sizes import Size
 from maskwright.recording.describe import Describer
 from maskwright.recording.rebuild import StaleCall, invoke
-from maskwright.recording.spelling import spell_call
+from maskwright.recording.spelling import spell_with_gradients
 from maskwright.recording.watch import Watcher, WrapperCall, unwatched, visit_behind
 from maskwright.runtime.capture.session import Session
 from maskwright.runtime.capture.time_limit import Interrupted, time_limit
@@ -73,7 +73,7 @@ class Replayer:
         """
 
         def once() -> CallAttempt:
-            named = label or ("" if configs == "none" else spell_call(call))
+            named = label or ("" if configs == "none" else spell_with_gradients(call))
             attempt = CallAttempt(source, named, call=call)
             with self.session.listening(Collector(self.check, attempt, True, configs, patience_s)):
                 try:

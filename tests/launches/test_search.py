@@ -1,0 +1,179 @@
+"""Proofs for all sizes, and the calls that the search makes up."""
+
+import pytest
+
+from support.advice import checked, fixed, headline, quiet, report_of, write
+from support.sources import GAIN, PICK, SCALE, check_text, findings, sources, verdicts
+
+DRIVER = "\nscale(torch.ones(128, device='cuda'))\n"
+SEQUENCES = """
+    @triton.jit
+    def kernel(x, first, second, BLOCK: tl.constexpr):
+        b = tl.program_id(1)
+        start = tl.load(first + b)
+        length = {}
+        at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        tl.store(x + start + at, tl.load(x + start + at, at < length), at < length)
+
+    def run(x, first, second, longest: int):
+        kernel[triton.cdiv(longest, 32), {}](x, first, second, BLOCK=32)
+"""
+OFFSETS = SEQUENCES.format("tl.load(first + b + 1) - start", "len(first) - 1")
+STARTS = SEQUENCES.format("tl.load(second + b)", "len(first)")
+
+
+def test_a_proof_says_what_it_assumes_and_adds_nothing_to_the_counts(tmp_path):
+    report = check_text(
+        tmp_path, PICK, "pick(torch.ones(9, 20).cuda(), torch.tensor([8, 2]).cuda())", advice=True
+    )
+    rows, table, _ = report.sites
+    assert "table.shape[0] == rows.max() + 1" in table.proof.conditions
+    assert "next_power_of_2(table.shape[1]) == 32" in table.proof.conditions
+    assert (rows.lanes, report.kernels[0].launches) == (2, 1)
+
+
+@pytest.mark.parametrize("text", [OFFSETS, STARTS], ids=["offsets", "starts and lengths"])
+def test_sequences_are_ragged_and_end_where_the_tensor_does(tmp_path, text):
+    report = check_text(tmp_path, text)
+    assert not report.findings and all(site.proof for site in report.sites)
+    assert "i64([0, " in report.kernels[0].example.edits[0].text
+    faulty = check_text(tmp_path, text.replace("at, at < length), at", "at), at"))
+    assert findings(faulty) == [("out-of-bounds", "warning")]
+
+
+def test_a_sentinel_that_the_kernel_tests_for_is_among_the_indices(tmp_path):
+    text = PICK.replace("picked, mask=at < width", "picked, mask=(at < width) & (row != -1)")
+    report = check_text(tmp_path, text)
+    assert findings(report) == [("out-of-bounds", "warning")]
+    assert "before its start" in report.findings[0].message
+    assert not check_text(
+        tmp_path, text.replace("at, mask=at < width", "at, (at < width) & (row >= 0)")
+    ).findings
+
+
+def test_random_indices_are_judged_by_their_range(tmp_path):
+    driver = "pick(torch.ones(1000, 4).cuda(), torch.randint(0, 1001, (3,), device='cuda'))"
+    assert findings(check_text(tmp_path, PICK, driver)) == [("out-of-bounds", "error")]
+
+
+@pytest.mark.parametrize(
+    ("parameter", "test"),
+    [
+        ("fast=False", "fast"),
+        ("extra=None", "extra is not None"),
+        ("unused=0", "x.numel() > 999"),
+        ("unused=0", "x.element_size() == 2"),
+    ],
+)
+def test_the_search_goes_on_after_a_script_has_reached_the_kernel(tmp_path, parameter, test):
+    text = SCALE.replace("factor, BLOCK: tl", "factor, MORE: tl.constexpr, BLOCK: tl")
+    text = text.replace(
+        "        tl.store(",
+        "        if MORE:\n            tl.store(dst + at, 0)\n        tl.store(",
+    )
+    text = text.replace("factor, BLOCK=64", f"factor, {test}, BLOCK=64").replace(
+        "=2.0", f"=2.0, {parameter}"
+    )
+    report = check_text(tmp_path, text, DRIVER, advice=True)
+    assert [f.code for f in report.findings if f.severity == "warning"] == ["out-of-bounds"]
+    assert [site.lanes for site in report.sites] == [0, 128, 128]
+
+
+def test_the_gradient_that_a_sum_sends_back(tmp_path):
+    report = check_text(tmp_path, GAIN.replace("dy = dy.contiguous()", "pass"))
+    assert findings(report) == [("out-of-bounds", "warning")]
+    assert "stride 0" in report.findings[0].message and ".backward(" in report.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "call"),
+    [
+        (
+            """
+            import dataclasses
+
+            @dataclasses.dataclass
+            class Config:
+                width: int
+                factor: float = 2.0
+
+            class Scale(torch.nn.Module):
+                def __init__(self, config: Config):
+                    super().__init__()
+                    self.factor = config.factor
+
+                def forward(self, x):
+                    LAUNCH(x, self.factor)
+            """,
+            "Scale.forward(self=Scale(config=Config(width=4)), x=",
+        ),
+        (
+            "import enum\nKind = enum.Enum('Kind', 'A B')\ndef run(x, kind: Kind):\n    LAUNCH(x, kind.value)",
+            "kind=Kind.A",
+        ),
+        (
+            "def run(x, state):\n    LAUNCH(x, state.options.scale if 0 else state.scale)",
+            "state=SimpleNamespace(",
+        ),
+        ("", "scale_kernel[(41,)](src=f32[2600]"),
+    ],
+    ids=["module", "enum", "holder", "bare kernel"],
+)
+def test_objects_and_bare_kernels_are_reached(tmp_path, wrapper, call):
+    launch = "scale_kernel[(triton.cdiv(x.numel(), 64),)](x, x, x.numel(), BLOCK=64, factor="
+    kernel, wrapper = SCALE.partition("    def scale(")[0], wrapper.replace("LAUNCH(x, ", launch)
+    report = check_text(tmp_path, kernel, wrapper)
+    assert (sources(report), verdicts(report)) == ({"scale_kernel": "inferred"}, {"safe"})
+    assert call in report.kernels[0].calls[0]
+    faulty = check_text(tmp_path, kernel.replace("src + at, mask=at < n", "src + at"), wrapper)
+    assert findings(faulty) == [("out-of-bounds", "warning")]
+
+
+def test_a_fix_for_a_made_up_call_is_safe_once_it_is_proved_for_all_sizes(tmp_path):
+    path = write(tmp_path, SCALE.replace("at, mask=at < n), mask=at < n", "at, mask=at < n)"))
+    (finding,) = report_of(path, (), fixes=True).findings
+    assert finding.fixes[0].unsafe is None
+
+
+PAIR = """
+    @triton.jit
+    def kernel(a, b, n, BLOCK: tl.constexpr):
+        at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        other = tl.load(b + at, at < n)  # expect: unstated-precondition
+        tl.store(a + at, other, at < n)
+
+    def copy(a, b):
+        "Copies."
+        kernel[(triton.cdiv(a.numel(), 64),)](a, b, a.numel(), BLOCK=64)
+
+    copy(floats(7, 30), floats(7, 30))
+"""
+
+
+def test_an_unchecked_tie_is_a_hint_whose_fix_is_the_assert(tmp_path):
+    report = checked(tmp_path, "unstated-precondition", PAIR, fixes=True)
+    assert "presumes `b.numel() >= a.numel()`" in headline(report)
+    path = fixed(tmp_path / "kernels.py", report.findings[0])
+    assert not report_of(path, ["unstated-precondition"]).findings
+    stated = quiet(PAIR).replace('"Copies."', "assert a.shape == b.shape")
+    assert not checked(tmp_path, "unstated-precondition", stated).findings
+
+
+def test_each_config_may_be_the_winner_that_the_wrapper_asks_for(tmp_path):
+    text = """
+        @triton.autotune([triton.Config({"B": b}) for b in (128, 32)], [])
+        @triton.jit
+        def first(x, n, B: tl.constexpr):
+            at = tl.program_id(0) * B + tl.arange(0, B)
+            tl.store(x + at, 0, at < n)
+
+        @triton.jit
+        def second(out, B: tl.constexpr):
+            tl.store(out + tl.arange(0, B), 0)
+
+        def run(x):
+            first[lambda meta: (triton.cdiv(len(x), meta["B"]),)](x, len(x))
+            second[(1,)](x.new_empty(128), first.best_config.kwargs["B"])
+    """
+    report = check_text(tmp_path, text)
+    assert verdicts(report) == {"safe"} and report.sites[1].lanes == 128 + 32
