@@ -108,7 +108,8 @@ def test_the_gradient_that_a_sum_sends_back(tmp_path):
             "Scale.forward(self=Scale(config=Config(width=4)), x=",
         ),
         (
-            "import enum\nKind = enum.Enum('Kind', 'A B')\ndef run(x, kind: Kind):\n    LAUNCH(x, kind.value)",
+            "import enum\nKind = enum.Enum('Kind', 'A B')\n"
+            "def run(x, kind: Kind):\n    LAUNCH(x, kind.value)",
             "kind=Kind.A",
         ),
         (

@@ -29,14 +29,33 @@ TEXT = """
         kernel[{grid}](t, m, {count}, t.stride(0), t.stride(1), B)
 """
 PARTS = {
-    "program": [*["tl.program_id(0), tl.program_id(1)"] * 3, "tl.program_id(0) % m, tl.program_id(0) // m"],
+    "program": [
+        *["tl.program_id(0), tl.program_id(1)"] * 3,
+        "tl.program_id(0) % m, tl.program_id(0) // m",
+    ],
     "loop": ["1", "1", "0, n, B", "row % 2", "n - B, n"],
     "check": ["pass", "pass", "assert x.shape[1] % 8 == 0", "assert len(x) < x.shape[1]"],
-    "view": ["x", "x", "x.T", "x[:, ::2]", "x[1:]", "x.T.contiguous()", "x[:1].expand(len(x), -1)", "x.new_empty(len(x) + 1, x.shape[1] * 2)"],
+    "view": [
+        "x",
+        "x",
+        "x.T",
+        "x[:, ::2]",
+        "x[1:]",
+        "x.T.contiguous()",
+        "x[:1].expand(len(x), -1)",
+        "x.new_empty(len(x) + 1, x.shape[1] * 2)",
+    ],
     "block": ["8", "8", "triton.next_power_of_2(n)", "4 if n < 30 else 16"],
-    "grid": ["m, triton.cdiv(n, B)", "m, triton.cdiv(n, B)", "m, n // B", "m, 1", "m * 2, 1", "m + 1, n // B + 1"],
+    "grid": [
+        "m, triton.cdiv(n, B)",
+        "m, triton.cdiv(n, B)",
+        "m, n // B",
+        "m, 1",
+        "m * 2, 1",
+        "m + 1, n // B + 1",
+    ],
     "count": ["n", "n", "n", "n + n % 2", "max(n, 12)"],
-}  # fmt: skip
+}
 ROWS = [
     "row",
     "row",

@@ -14,7 +14,7 @@ TEXTS = st.recursive(
             "({} {} {})".format,
             inner,
             st.sampled_from(["//", "%"]),
-            st.sampled_from(["2", "64", "b", "(a * b)", "(2 * a + 3)"]),
+            st.sampled_from(["2", "64", "b", "(a * b)", "(a * 2 + 3)"]),
         )
     ),
     max_leaves=8,

@@ -72,7 +72,8 @@ def _findings(merged: Merged, offer_fix: bool) -> str:
     found = [plural(counts[s], "note" if s == "info" else s) for s in SEVERITIES if counts[s]]
     line = f"Found {', '.join(found)}." if found else "No findings."
     if not found and (left := sum(s.verdict in ("unknown", "unreached") for s in merged.sites)):
-        line = f"No findings, but {plural(left, 'access')} {'was' if left == 1 else 'were'} not decided."
+        verb = "was" if left == 1 else "were"
+        line = f"No findings, but {plural(left, 'access')} {verb} not decided."
     safe, all_ = (len(automatic_fixes(merged.findings, unsafe)) for unsafe in (False, True))
     if offer_fix and safe:
         line += f" {safe:,} can be fixed with --fix."

@@ -39,7 +39,7 @@ class Replayer:
         self._behind: dict[AnalysedLaunch, Family | WrapperCall] = {}
 
     def family_behind(self, checked: AnalysedLaunch) -> Family | None:
-        """Around the outermost call into the wrapper's file that takes a tensor and is plain data."""
+        """Around the outermost call into the wrapper's file whose arguments are plain data."""
         found = self._behind.get(checked)
         return Family(found.call, is_real=True) if isinstance(found, WrapperCall) else found
 

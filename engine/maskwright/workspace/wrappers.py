@@ -18,7 +18,7 @@ class Wrapper:
 
 
 def wrappers_of(outline: Outline, kernels: set[str]) -> list[Wrapper]:
-    """Functions, autograd functions and methods. The outermost, and those that reach most, come first."""
+    """Functions, autograd functions and methods: the outermost and farthest reaching first."""
     compiled = {function.node for function in outline.functions}
     nodes: dict[str, ast.AST] = {}
     mentions: dict[str, set[str]] = {}

@@ -17,6 +17,7 @@ from maskwright.analysis.symbolic.walker import Lane
 from maskwright.ir.locations import place_of
 from maskwright.ir.nodes import Access, Node
 from maskwright.ir.ops import DIVISIONS, Op
+from maskwright.model.call import GRID
 from maskwright.model.launch import Launch, Place
 from maskwright.model.sizes import ZERO, Atom, Condition, Size, product
 from maskwright.model.traces import Role, SymbolicLayout
@@ -85,7 +86,7 @@ class Intent(LaneSizes):
         ]
 
     def _lender(self, pointer: Pointer) -> tuple[SymbolicLayout, list[tuple[int, Size]]]:
-        """The layout whose strides an address uses, with its indices: it may be another tensor's."""
+        """The layout whose strides an address uses, maybe another tensor's, with its indices."""
         options = []
         for view in (pointer.view, *self.launch.views):
             if len(view.shape) == len(pointer.view.shape) and (
@@ -186,7 +187,8 @@ class Intent(LaneSizes):
         own = [*self.margins(access), *self._of_roles]
         last, other = self._search(index, own), self._search(index, [*own, *self._of_masks])
         if last and other and other.symbols != last.symbols:
-            last = min(last, other, key=self.number)
+            is_guessed = any(symbol.startswith(GRID) for symbol in last.symbols)
+            last = other if is_guessed else min(last, other, key=self.number)
         last = last or other
         return last + 1 if last else None
 

@@ -103,7 +103,7 @@ def _definition(atom: Atom, names: dict[Atom, str]) -> str:
 
 def _term(size: Size, names: dict[Atom, str]) -> str:
     products = (
-        f"(* {factor if factor > 0 else f'(- {-factor})'} 1 {' '.join(map(names.__getitem__, term))})"
+        f"(* {factor if factor > 0 else f'(- {-factor})'} 1 {' '.join(names[a] for a in term)})"
         for term, factor in size.terms.items()
     )
     return f"(+ 0 0 {' '.join(products)})"

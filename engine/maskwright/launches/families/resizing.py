@@ -98,7 +98,7 @@ class Resizer:
         )
 
     def _followers(self, wanted: list[Condition], bound: frozenset[Atom]) -> dict[Atom, Size]:
-        """The axes that only follow other sizes. Without them a query is small and mostly linear."""
+        """The axes that only follow other sizes. Without them a query is mostly linear."""
         family, main, found = self._family, self._by_weight()[0], dict[Atom, Size]()
         idle = (
             {symbol for symbol in family.values if family.owner_of(symbol)}

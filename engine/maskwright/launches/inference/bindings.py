@@ -23,6 +23,7 @@ class Scope:
         self.parameters = {name: (usage, True) for name, usage in usages.items()}
         self.shapes: dict[str, Usage] = {}  # names for a parameter's shape
         self.loaded: dict[str, list[Usage]] = {}  # the tensors that a kernel's value came from
+        self.counters: set[str] = set()  # a kernel's names for sums of lanes and program ids
         self._module = module
 
     def loaded_from(self, node: ast.expr) -> list[Usage]:
@@ -42,6 +43,18 @@ class Scope:
             case ast.BinOp(op=ast.Add() | ast.Sub() | ast.Mult() | ast.FloorDiv() | ast.Mod()):
                 return [*self.loaded_from(node.left), *self.loaded_from(node.right)][:8]
         return []
+
+    def is_counter(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Name(id=name):
+                return name in self.counters
+            case ast.Call(func=ast.Attribute(attr=name)):
+                return name in ("arange", "program_id")
+            case ast.Subscript(value=inner):
+                return self.is_counter(inner)
+            case ast.BinOp(op=ast.Add(), left=left, right=right):
+                return self.is_counter(left) or self.is_counter(right)
+        return False
 
     def origin(self, node: ast.expr) -> tuple[Usage, bool] | None:
         """The parameter that an expression is, or is a view of, or points into."""

@@ -59,7 +59,7 @@ class Parameter:
     default: Value
     holds_indices: bool
     maker: Instance | None = None  # for an object: its class, without the arguments
-    fields: tuple["Parameter", ...] = ()  # what that takes
+    fields: tuple[Parameter, ...] = ()  # what that takes
 
 
 @dataclass(frozen=True)

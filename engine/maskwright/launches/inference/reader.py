@@ -106,6 +106,7 @@ class _Walk(ast.NodeVisitor):
                 self._scope.shapes[target.id] = usage
             if self._scope.in_kernel:
                 self._scope.loaded[target.id] = self._scope.loaded_from(value)
+                self._scope.counters.update([target.id] * self._scope.is_counter(value))
             if origin := self._scope.origin(value):
                 self._scope.parameters[target.id] = origin
             elif target.id in self._scope.parameters:  # most likely something made from it
@@ -188,6 +189,8 @@ class _Walk(ast.NodeVisitor):
         sides = [node.left, node.comparators[0]]
         for one, other in (sides, sides[::-1]):
             constant = self._scope.constant(other)
+            for loaded in self._scope.loaded_from(one) if self._scope.is_counter(other) else ():
+                loaded.holds_indices = True
             if (usage := self._scope.shape_of(one)) and isinstance(other, ast.Tuple):
                 if not isinstance(node.ops[0], ast.In | ast.NotIn):
                     self._name_axes(usage, list(other.elts))

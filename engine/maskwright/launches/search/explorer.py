@@ -51,9 +51,10 @@ class Explorer:
             missing = self._check.unreached()
             if (family := next(pending[0], None)) is None:
                 pending.popleft()
-            elif found := self._examined(acceptor, family, only_round):
-                if 0 < self._check.unreached() < missing:  # its other options may reach more
-                    pending.append(variants(trials, signature, found))
+                continue
+            found = self._examined(acceptor, family, only_round)
+            if found and 0 < self._check.unreached() < missing:  # its other options may reach more
+                pending.append(variants(trials, signature, found))
         if self._check.job.advice and (self._seed.is_real or self._is_entry(call)):
             for breach in presumptions(self._examiner, seed):
                 self._check.breach(breach)

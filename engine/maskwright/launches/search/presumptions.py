@@ -55,9 +55,9 @@ def _unequal(trials: Trials, seed: Demands) -> Iterator[tuple[str, Family]]:
     for condition in sorted(wanted, key=lambda c: not c.symbols.isdisjoint(family.contents)):
         owners = {family.owner_of(s) or s.strip("(").partition(".")[0] for s in condition.symbols}
         is_sayable = owners <= family.call.arguments.keys() and condition.holds(family.values)
-        if is_sayable and all(atom.op != "next_power_of_2" for atom in condition.atoms):
-            if other := trials.resizer(seed).meeting(~condition, *seed.path):
-                yield _spelled(condition, family), other
+        is_sayable &= all(atom.op != "next_power_of_2" for atom in condition.atoms)
+        if is_sayable and (other := trials.resizer(seed).meeting(~condition, *seed.path)):
+            yield _spelled(condition, family), other
 
 
 def _spelled(condition: Condition, family: Family) -> str:

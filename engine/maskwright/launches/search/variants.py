@@ -55,7 +55,8 @@ def _other_values(signature: Signature, call: Call, parameter: Parameter) -> Ite
     if parameter.kind == "flag":
         yield from [] if conventions.suggests_promise(parameter.name) else [not value]
     elif value is None:
-        yield Shaper(signature, call).value(parameter)
+        shaper = Shaper(signature, call)
+        yield shaper.tensor(parameter) if parameter.kind == "other" else shaper.value(parameter)
     elif parameter.usage.optional:
         yield None
     if value == 0 and parameter.kind == "float":

@@ -6,7 +6,7 @@ wrong: what it gives is held against the real result.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -195,7 +195,7 @@ def _cat(tensors: Sequence[Operand], dim: int = 0) -> Operand:
 
 
 def _stack(tensors: Sequence[Operand], dim: int = 0) -> Operand:
-    shape = [_same(tensors[0].shape, other.shape) for other in tensors][0]
+    shape = reduce(_same, (each.shape for each in tensors))
     at = int(dim) % (len(shape) + 1)
     return Operand([*shape[:at], len(tensors), *shape[at:]])
 

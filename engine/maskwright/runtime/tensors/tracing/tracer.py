@@ -40,7 +40,7 @@ _ANSWERS: dict[str, Callable[..., Any]] = {
     "is_contiguous": lambda x, **kwargs: is_contiguous(x),
 }
 # They show sizes as plain numbers, or as a count of results.
-_REVEALING = names("len nbytes unbind tensor_split")
+_REVEALING = names("len nbytes tensor_split")
 _UNSHAPED = names("dtype device dim ndim layout untyped_storage storage_offset data_ptr")
 _active: list["Tracer"] = []
 
@@ -93,7 +93,8 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 return real
             answer = _ANSWERS[name](self._operand(args[0]), *args[1:], **kwargs)
             return real if type(real) is bool else answer
-        if name in _REVEALING and not _is_ours(sys._getframe(1)):
+        # A `for` over a tensor is an `unbind` in torch's own code.
+        if name == "unbind" or (name in _REVEALING and not _is_ours(sys._getframe(1))):
             pinned(self._operand(args[0]).shape)
         if isinstance(call, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
             pinned((args, kwargs))  # a user's operator gets them as plain numbers
@@ -171,11 +172,11 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def _read(self, original: Any, tensor: Tensor, **options: Any) -> Any:
         """What host code reads is a free symbol, or else is pinned as one."""
-        value = original(tensor, **options)
         if _is_ours(sys._getframe(2)) or not _is_strided(tensor):
-            return value
+            return original(tensor, **options)
         with paused():
             pinned(self._operand(tensor).shape)
+        value = original(tensor, **options)
         if original.__name__ == "item":
             return self.path.free(value) if type(value) is int else value
         if type(value) is list and _len(value) <= _MOST_LISTED and {*map(type, value)} == {int}:
