@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from maskwright.driver.state import CheckState
 from maskwright.launches.collector import Collector
-from maskwright.launches.families.family import Family
 from maskwright.launches.families.trials import Trials
+from maskwright.launches.family import Family
 from maskwright.launches.replay import Replayer
 from maskwright.model.budget import Budget
 from maskwright.model.cache import Cache

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from maskwright.launches.collector import Collector, Sink, report_refusal
-from maskwright.launches.families.family import Family
+from maskwright.launches.family import Family
 from maskwright.model.budget import Budget
 from maskwright.model.call import Call, Value
 from maskwright.model.launch import Place

@@ -6,7 +6,7 @@ This is a reading of the code, and proves nothing. It tells which sizes of a cal
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import gcd, prod
 from typing import Any, NamedTuple
 
@@ -54,6 +54,7 @@ class Intent(LaneSizes):
         same = (c for c in launch.origins.path if len(c.size.terms) == len(c.size.symbols) == 2)
         super().__init__(launch, replacements(same, values), values)
         self._roles, self._line_at, self._steps = roles, line_at, 0
+        self._found: dict[object, Size | None] = {}
         for access in self.kernel.accesses:
             self.active(access)
             self.pointer(access)
@@ -65,18 +66,13 @@ class Intent(LaneSizes):
         pointer = self.pointer(access)
         if pointer is None:
             return []
-        own = self.layout(pointer.view)
-        layout, axes = self._lender(pointer)
-        groups: list[tuple[list[int], Size]] = []
-        for axis, index in axes:
-            inner = groups[-1][0][0] if groups else axis
-            is_adjacent = layout.strides[axis] == layout.strides[inner] * layout.shape[inner]
-            if groups and is_adjacent and not index.terms and layout == own:
-                groups[-1][0].insert(0, axis)
-            else:
-                groups.append(([axis], index))
+        own, layout = self.layout(pointer.view), self._lender(pointer)[0]
+        groups = self._groups(pointer)
         shapes = [tuple(own.shape[axis] for axis in group) for group, _ in groups]
-        needs = [Need(s, self._extent(access, i)) for s, (_, i) in zip(shapes, groups, strict=True)]
+        needs = [
+            Need(shape, self._extent_by_twin(index, shape) or self._extent(access, index))
+            for shape, (_, index) in zip(shapes, groups, strict=True)
+        ]
         if layout == own:
             return needs
         lent = zip(shapes[:-1], groups, strict=False)
@@ -84,6 +80,19 @@ class Intent(LaneSizes):
             *(Need(shape, layout.shape[group[0]], True) for shape, (group, _) in lent),
             *needs[-1:],
         ]
+
+    def _groups(self, pointer: Pointer) -> list[tuple[list[int], Size]]:
+        """The axes that one index runs over, with that index."""
+        layout, axes = self._lender(pointer)
+        groups: list[tuple[list[int], Size]] = []
+        for axis, index in axes:
+            inner = groups[-1][0][0] if groups else axis
+            is_adjacent = layout.strides[axis] == layout.strides[inner] * layout.shape[inner]
+            if groups and is_adjacent and not index.terms and layout == self.layout(pointer.view):
+                groups[-1][0].insert(0, axis)
+            else:
+                groups.append(([axis], index))
+        return groups
 
     def _lender(self, pointer: Pointer) -> tuple[SymbolicLayout, list[tuple[int, Size]]]:
         """The layout whose strides an address uses, maybe another tensor's, with its indices."""
@@ -99,7 +108,7 @@ class Intent(LaneSizes):
     def coverage(self) -> Iterator[tuple[Size, Size]]:
         """How far the programs get, and the bound that a mask or an early return names for them."""
         for margin in dict.fromkeys(m for a in self.kernel.accesses for m in self.margins(a)):
-            index = self.counted(margin)
+            index = counted(margin)
             counts = [self.counts.get(a) for a in index.factors if a.startswith(f"{OWN}program")]
             if not (
                 counts and counts[0] and (bound := self._search(margin + index, self._of_roles))
@@ -182,6 +191,35 @@ class Intent(LaneSizes):
         masks = (self.of(a.mask, lane_of(a)) for a in self.kernel.accesses if a.mask)
         return list(dict.fromkeys(margin for mask in masks for margin in _margins(mask)))
 
+    def _extent_by_twin(self, index: Size, axes: tuple[Size, ...]) -> Size | None:
+        """For lanes that no mask names: the extent of an equal index whose lanes one does."""
+        if not self._lanes(index) or self._is_masked(index):
+            return None
+        twins = self._masked_indices.get(self._without_lane_names(index), [])
+        extents = filter(None, (self._extent(*each) for each in twins))
+        size = self.number(product(axes))
+        return min(extents, key=lambda each: abs(self.number(each) - size), default=None)
+
+    @cached_property
+    def _masked_indices(self) -> dict[Size, list[tuple[Access, Size]]]:
+        found: dict[Size, list[tuple[Access, Size]]] = {}
+        for access in self.kernel.accesses:
+            pointer = self.pointer(access)
+            for _, index in self._groups(pointer) if pointer else ():
+                if self._is_masked(index):
+                    found.setdefault(self._without_lane_names(index), []).append((access, index))
+        return found
+
+    def _is_masked(self, index: Size) -> bool:
+        return any(not each.symbols.isdisjoint(self._lanes(index)) for each in self._of_masks)
+
+    def _lanes(self, index: Size) -> list[Atom]:
+        return [symbol for symbol in index.symbols if symbol.startswith(f"{OWN}lane")]
+
+    def _without_lane_names(self, index: Size) -> Size:
+        names = {a: Size.symbol(f"{OWN}lane of {self.counts[a]}") for a in self._lanes(index)}
+        return index.substituted(names)
+
     def _extent(self, access: Access, index: Size) -> Size | None:
         """By its own mask, or by another access's if that knows of another size."""
         own = [*self.margins(access), *self._of_roles]
@@ -193,8 +231,11 @@ class Intent(LaneSizes):
         return last + 1 if last else None
 
     def _search(self, index: Size, margins: list[Size]) -> Size | None:
-        self._steps = _MOST_STEPS
-        found = self._largest(index, list(dict.fromkeys(margins)))
+        key = index, tuple(dict.fromkeys(margins))
+        if key not in self._found:
+            self._steps = _MOST_STEPS
+            self._found[key] = self._largest(index, list(key[1]))
+        found = self._found[key]
         return _unrounded(found) if found and len(self._moving(index)) > 1 else found
 
     def _largest(self, index: Size, margins: list[Size]) -> Size | None:
@@ -203,8 +244,8 @@ class Intent(LaneSizes):
         if (steps := self._steps) <= 0:
             return None
         self._steps = steps - 1
-        bounded = [(margin, self._bounded(index, margin)) for margin in margins]
-        options = [(len(self.counted(m).terms), m, new) for m, new in bounded if new]
+        bounded = [(margin, _bounded(index, margin)) for margin in margins]
+        options = [(len(counted(m).terms), m, new) for m, new in bounded if new]
         options.sort(key=lambda option: -option[0])
         options = [option for option in options if option[0] == options[0][0]][:3]
         found = [self._largest(new, [x for x in margins if x is not m]) for _, m, new in options]
@@ -233,42 +274,12 @@ class Intent(LaneSizes):
         elif count := self.counts.get(atom):
             ends = [count - 1]
         elif atom in self.counts:  # an iteration, whose loop has a longer step than the index
-            lone = (m for m in margins if self.counted(m).factors == [atom])
-            ends = [(m + self.counted(m)) // self.counted(m).terms[atom,] for m in lone][:1]
+            lone = (m for m in margins if counted(m).factors == [atom])
+            ends = [(m + counted(m)) // counted(m).terms[atom,] for m in lone][:1]
         found = [end and self._largest(_put(index, atom, end), margins) for end in ends]
         if atom.op == "min":
             return min(filter(None, found), key=self._preference, default=None)
         return max(filter(None, found), key=self.number) if found and all(found) else None
-
-    def _bounded(self, index: Size, margin: Size) -> Size | None:
-        """The index with the part that a margin bounds replaced by that bound."""
-        part = self.counted(margin)
-        if not part.terms:
-            part = Size({t: -f for t, f in margin.terms.items() if f < 0 and _moves(t)})
-        if not part.terms:
-            return None
-        lead = max(part.terms, key=len)
-        times = index.split(Size({lead: part.terms[lead]}))[0]
-        times = Size({term: factor for term, factor in times.terms.items() if not _moves(term)})
-        rest = index - times * part
-        if not times.terms or min(times.terms.values()) < 0 or _terms(times * part) & _terms(rest):
-            return None
-        if (margin + part).atom and not is_own(margin + part) and self.counted(margin).terms:
-            margin -= 1  # `<=` a size is how a slip looks
-        step = gcd(*part.terms.values())
-        is_tiled = step > 1 and any(atom in self.counts for atom in rest.factors)
-        return index + times * (margin - (step - 1) * is_tiled)
-
-    def counted(self, margin: Size) -> Size:
-        """The part of a margin that takes away program ids, lanes and iterations."""
-        counters = self.counts.keys()
-        return Size(
-            {
-                term: -factor
-                for term, factor in margin.terms.items()
-                if factor < 0 and not counters.isdisjoint(Size({term: 1}).symbols)
-            }
-        )
 
     def _preference(self, bound: Size) -> tuple[bool, int]:
         """A loaded length says more than a grid, which only has to cover it."""
@@ -276,6 +287,43 @@ class Intent(LaneSizes):
 
     def _moving(self, index: Size) -> list[Atom]:
         return [atom for atom in index.factors if _moves((atom,))]
+
+
+@lru_cache(maxsize=1 << 14)
+def _bounded(index: Size, margin: Size) -> Size | None:
+    """The index with the part that a margin bounds replaced by that bound."""
+    part = counted(margin)
+    if not part.terms:
+        part = Size({t: -f for t, f in margin.terms.items() if f < 0 and _moves(t)})
+    if not part.terms:
+        return None
+    lead = max(part.terms, key=len)
+    times = index.split(Size({lead: part.terms[lead]}))[0]
+    times = Size({term: factor for term, factor in times.terms.items() if not _moves(term)})
+    rest = index - times * part
+    if not times.terms or min(times.terms.values()) < 0 or _terms(times * part) & _terms(rest):
+        return None
+    if (margin + part).atom and not is_own(margin + part) and counted(margin).terms:
+        margin -= 1  # `<=` a size is how a slip looks
+    step = gcd(*part.terms.values())
+    is_tiled = step > 1 and any(map(_is_counter, rest.factors))
+    return index + times * (margin - (step - 1) * is_tiled)
+
+
+@lru_cache(maxsize=1 << 14)
+def counted(margin: Size) -> Size:
+    """The part of a margin that takes away program ids, lanes and iterations."""
+    return Size(
+        {
+            term: -factor
+            for term, factor in margin.terms.items()
+            if factor < 0 and any(map(_is_counter, Size({term: 1}).symbols))
+        }
+    )
+
+
+def _is_counter(atom: Atom) -> bool:
+    return atom.startswith((f"{OWN}program", f"{OWN}lane", f"{OWN}iteration"))
 
 
 def _moves(term: tuple[Atom, ...]) -> bool:

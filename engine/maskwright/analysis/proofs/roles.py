@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from maskwright.analysis.proofs.index_facts import position_of, source_of
-from maskwright.analysis.proofs.intent import Intent
+from maskwright.analysis.proofs.intent import Intent, counted
 from maskwright.analysis.proofs.lane_sizes import Load, lane_of
 from maskwright.ir.nodes import Access
 from maskwright.model.sizes import ZERO, Condition, Size
@@ -39,10 +39,10 @@ def _sequences(intent: Intent, offsets: set[str]) -> Iterator[tuple[str, Role]]:
     starts = []
     for access in intent.kernel.accesses:
         for margin in intent.margins(access):
-            counted, bounds = intent.counted(margin), loaded(margin, 1)
-            if not (counted.terms and bounds) or offsets.intersection(bounds):
+            moving, bounds = counted(margin), loaded(margin, 1)
+            if not (moving.terms and bounds) or offsets.intersection(bounds):
                 continue
-            index = _index_with(intent, access, counted)
+            index = _index_with(intent, access, moving)
             lengths, taken = bounds[0], [n for n in loaded(margin, -1) if n not in bounds]
             yield lengths, Role("lengths")
             yield from ((name, Role("prefixes", lengths)) for name in taken)

@@ -52,9 +52,10 @@ def _is_sentinel(demands: Demands, facts: AccessFacts) -> bool:
 
 
 def _handles_ragged(intent: Intent, index: int) -> bool:
-    """False for a loop over a loaded length that no mask names: the lengths may all be round."""
+    """False for tiles over a loaded length that no mask names: the lengths may all be round."""
     accesses = intent.kernel.accesses
-    stops = (intent.of(loop.bounds[1]) for loop in accesses[index].loops if loop.bounds)
+    bounds = (loop.bounds for loop in accesses[index].loops if loop.bounds)
+    stops = (intent.of(stop) for _, stop, step in bounds if intent.of(step).constant != 1)
     loaded = {atom for stop in stops for atom in stop.symbols if atom in intent.loads}
     masks = (intent.of(each.mask, lane_of(each)) for each in accesses if each.mask)
     return not loaded or any(not loaded.isdisjoint(mask.symbols) for mask in masks)

@@ -6,7 +6,7 @@ from functools import cached_property
 from maskwright.analysis.proofs.intent import Intent, Need
 from maskwright.analysis.proofs.roles import roles_in
 from maskwright.ir.locations import code_digest
-from maskwright.launches.families.family import Family
+from maskwright.launches.family import Family
 from maskwright.model.call import GRID
 from maskwright.model.launch import Launch, Place, Scalar
 from maskwright.model.results import CallAttempt
@@ -87,6 +87,13 @@ class Demands:
             else:
                 found.append(reach.equals(bound))
         return found
+
+    @cached_property
+    def unpadded(self) -> list[Condition]:
+        """For each size that is rounded up to a power of two, that it is one already."""
+        origins = filter(None, (each.launch.origins for each in self.attempt.checked))
+        atoms = {atom for each in origins for size in each.integers.values() for atom in size.atoms}
+        return [Size.of(a).equals(a.args[0]) for a in sorted(atoms) if a.op == "next_power_of_2"]
 
     @cached_property
     def used(self) -> frozenset[Atom]:

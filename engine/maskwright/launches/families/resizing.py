@@ -6,11 +6,11 @@ from functools import cached_property
 
 from maskwright.analysis.proofs.queries import Solver
 from maskwright.launches.families.demands import Demands
-from maskwright.launches.families.family import Family
+from maskwright.launches.family import Family
 from maskwright.model.sizes import Atom, Condition, Size, all_of, applied, product
 from maskwright.model.traces import end_of, largest_of
 
-_SEQUENCES, LONGEST = 3, 83
+_SEQUENCES, LONGEST, _SHORT = 3, 83, 7
 _GROUP = 3  # of the heads that share one, say
 _COMFORTABLE = 1 << 22  # elements of one tensor
 _MOST_DISTINCT = 1 << 12  # indices of one tensor
@@ -61,12 +61,18 @@ class Resizer:
         demands = self._demands
         return self.meeting(wanted=[*demands.assumed, *demands.path, *self._natural(), *wanted])
 
+    def short(self) -> Family | None:
+        """A call whose sequences all end in their first tile, whichever tiles its indices pick."""
+        roles, demands = self._family.roles.items(), self._demands
+        longest = [largest_of(n, role) for n, role in roles if role.kind in ("offsets", "lengths")]
+        wanted = [*demands.coverage, *demands.assumed, *demands.path]
+        wanted += (each.equals(_SHORT) for each in longest)
+        return self.meeting(wanted=wanted) if longest else None
+
     def smallest(self, *required: Condition) -> Family | None:
         """The smallest call on the same path that meets some conditions."""
-        demands, origins = self._demands, (c.launch.origins for c in self._demands.attempt.checked)
-        sizes = (size for each in origins if each for size in each.integers.values())
-        rounded = sorted({a for size in sizes for a in size.atoms if a.op == "next_power_of_2"})
-        ragged = [~Size.of(atom).equals(atom.args[0]) for atom in rounded]
+        demands = self._demands
+        ragged = [~each for each in demands.unpadded]
         given = [*self._family.possible, *demands.assumed, *demands.path, *required]
         used = [s for group in self._by_weight() for s in group if s not in self._options()]
         wanted = [*demands.coverage, *self._kept(self._options()), *ragged]

@@ -9,8 +9,8 @@ from maskwright.analysis.proofs.queries import Solver
 from maskwright.launches.collector import concerns_file
 from maskwright.launches.families.attribution import doubt_about
 from maskwright.launches.families.demands import Demands
-from maskwright.launches.families.family import Family
 from maskwright.launches.families.resizing import Resizer
+from maskwright.launches.family import Family
 from maskwright.launches.replay import Replayer
 from maskwright.model.budget import Budget
 from maskwright.model.reasons import Reason, Why

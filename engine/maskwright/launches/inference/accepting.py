@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from maskwright.launches.collector import concerns_file
 from maskwright.launches.families.demands import Demands
-from maskwright.launches.families.family import Family
 from maskwright.launches.families.trials import Trials
+from maskwright.launches.family import Family
 from maskwright.launches.inference.first_guess import Signature
 from maskwright.launches.inference.rejection import Rejection, rejection_of
 from maskwright.launches.inference.repairs import Repairs
@@ -65,10 +65,11 @@ class Acceptor:
     def fitted(self, demands: Demands) -> Demands:
         """The call with index data by role, and the sizes that nothing checks tied together."""
         seen = {_identity(demands.family)}
-        for _ in range(_ROUNDS):
+        for turn in range(_ROUNDS):
             demands = self.trials.with_roles(demands)
             family = self.trials.resizer(demands).fitted()
-            if family is None or _identity(family) in seen or self.trials.spent:
+            # The first round matters most, so it is made whatever it costs.
+            if family is None or _identity(family) in seen or (turn and self.trials.spent):
                 break
             seen.add(_identity(family))
             outcome = self.repaired(family, _TRIALS_PER_ROUND)

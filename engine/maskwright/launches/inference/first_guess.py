@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from maskwright.launches.families.family import Family
+from maskwright.launches.family import Family
 from maskwright.launches.inference import conventions
 from maskwright.launches.inference.conventions import AxisKind
 from maskwright.launches.inference.objects import recipe_for

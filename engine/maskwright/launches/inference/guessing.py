@@ -6,8 +6,8 @@ from functools import cached_property
 
 from maskwright.launches.examples import suggest_examples
 from maskwright.launches.families.demands import Demands
-from maskwright.launches.families.family import Family
 from maskwright.launches.families.trials import Trials
+from maskwright.launches.family import Family
 from maskwright.launches.inference import conventions
 from maskwright.launches.inference.accepting import Acceptor, Outcome
 from maskwright.launches.inference.first_guess import Signature, first_guess, signature_in

@@ -8,8 +8,8 @@ from functools import partial
 import torch
 
 from maskwright.launches.families.demands import Demands
-from maskwright.launches.families.family import Family
 from maskwright.launches.families.trials import Trials
+from maskwright.launches.family import Family
 from maskwright.launches.inference.first_guess import Parameter, Shaper, Signature
 from maskwright.launches.inference.rejection import Rejection
 from maskwright.model.call import INDEX_TYPES, Call, Named, Tensor, Value

@@ -6,8 +6,8 @@ import time
 from collections import deque
 
 from maskwright.ir.locations import code_digest
-from maskwright.launches.families.family import Family
 from maskwright.launches.families.trials import Trials
+from maskwright.launches.family import Family
 from maskwright.launches.inference.reader import Reader
 from maskwright.launches.replay import Replayer
 from maskwright.launches.search.examiner import Examiner

@@ -38,6 +38,11 @@ class Examiner:
         self._forms |= forms
         return is_new
 
+    def has_unproved(self, demands: Demands) -> bool:
+        proved = self._check.results.proofs
+        spans = (span for span, _ in self.visits(demands.attempt.checked))
+        return any(span not in proved and not self._is_broken(span) for span in spans)
+
     def examine(self, demands: Demands, only_round: bool) -> None:
         """The first call that reaches a site is the one whose path its proof speaks of."""
         provers: dict[object, Prover] = {}

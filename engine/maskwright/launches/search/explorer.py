@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from maskwright.launches.families.demands import Demands
-from maskwright.launches.families.family import Family
+from maskwright.launches.family import Family
 from maskwright.launches.inference import conventions
 from maskwright.launches.inference.accepting import Acceptor
 from maskwright.launches.inference.first_guess import Signature, signature_in
@@ -45,6 +45,8 @@ class Explorer:
         base = seed
         if seed.family.is_real and (ragged := trials.resizer(seed).ragged()):
             base = self._examined(acceptor, ragged, only_round, always=True) or seed
+        if self._examiner.has_unproved(base) and (short := trials.resizer(base).short()):
+            self._examined(acceptor, short, only_round, always=True)
         pending = deque([variants(trials, signature, base)])
         while pending and len(self._tried) < _MOST_VARIANTS:
             yield Why.SEARCHING(call.function)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from maskwright.launches.families.demands import Demands
-from maskwright.launches.families.family import Family
 from maskwright.launches.families.trials import Trials
+from maskwright.launches.family import Family
 from maskwright.launches.search.examiner import Examiner
 from maskwright.launches.search.variants import sliced
 from maskwright.model.call import Tensor

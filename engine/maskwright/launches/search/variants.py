@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from maskwright.launches.families.demands import Demands
-from maskwright.launches.families.family import Family
 from maskwright.launches.families.trials import Trials
+from maskwright.launches.family import Family
 from maskwright.launches.inference import conventions
 from maskwright.launches.inference.first_guess import Parameter, Shaper, Signature
 from maskwright.launches.inference.repairs import with_floats, without_backward
@@ -77,6 +77,7 @@ def _other_sides(trials: Trials, demands: Demands) -> Iterator[Family | None]:
         for guard in demands.attempt.guards
         if guard.is_branch and guard.condition.symbols <= known and not _asserts(workspace, guard)
     ]
+    tests += (c for c in demands.unpadded if c.symbols <= known and c.holds(demands.family.values))
     # What became of a pinned size is not known, so a far larger one is tried.
     pinned = (
         g.condition.size for g in demands.attempt.guards if g.is_pin and trials.check.unreached()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from maskwright.launches.families import index_data
+from maskwright.launches import index_data
 from maskwright.model.call import Call, Tensor, Value
 from maskwright.model.sizes import LIMIT, ZERO, Atom, Condition, Size, product
 from maskwright.model.traces import Role, SymbolicLayout, end_of, largest_of
