@@ -29,6 +29,7 @@ FOLLOWED = [
     *("t = torch.empty(m, k + 1)", "t = x.new_zeros((k, b))", "t = torch.empty_like(x.mT)"),
     *("t = torch.cat([x, x], 1)", "t = torch.stack([y, y], -1)", "t = x @ y.T", "t = x.half()"),
     *("t = torch.nn.functional.pad(x, (1, 2))", "t = x.chunk(2, 1)[1]", "t = torch.arange(m)"),
+    *("t = x.to(torch.float16)", "t = x.cpu().cuda()", "t = y.type_as(x.half())"),
     "scale = k**-0.5 / math.sqrt(m); n = m",
     "import json; json.dumps({'m': m}); n = m",
 ]

@@ -243,7 +243,7 @@ def _by_probe(function: Callable[..., Any]) -> Rule:
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(names("empty zeros ones rand randn"), _factory),
     **dict.fromkeys(names("new_empty new_zeros new_ones"), lambda x, *a, **k: _factory(*a, **k)),
-    **dict.fromkeys(names("to cpu float half bfloat16 double long int clone detach data"), _copy),
+    **dict.fromkeys(names("to float half bfloat16 double long int clone detach data"), _copy),
     **dict.fromkeys(names("view reshape"), _view),
     **dict.fromkeys(names("view_as reshape_as"), lambda x, other: _view(x, other.shape)),
     **dict.fromkeys(names("expand broadcast_to"), _expand),

@@ -83,7 +83,7 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, call: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(call, "__name__", "")
-        name = (call.__self__.__name__ if name == "__get__" else name).removeprefix("__")
+        name = (call.__self__.__name__ if name == "__get__" else name).lstrip("_")
         name = name.removesuffix("__")
         if name in _UNSHAPED:
             return call(*args, **kwargs)
