@@ -14,7 +14,7 @@ from maskwright.model.job import Job
 from maskwright.model.launch import Contents, Launch, Place, Unavailable
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import Failure, FailureKind, Fix, LaunchSource, Proof, Report, Span
-from maskwright.model.results import AnalysedLaunch, Breach, Results, SiteAccess, SiteResult
+from maskwright.model.results import AnalysedLaunch, Breach, Results, Run, SiteAccess, SiteResult
 from maskwright.workspace.files import Workspace
 from maskwright.workspace.outline import JitFunction, Outline
 
@@ -39,13 +39,15 @@ class CheckState:
         self._failures: dict[Failure, None] = {}
         self._proofs: dict[Span, Proof] = {}
         self._breaches: list[Breach] = []
+        self._runs: list[Run] = []
 
     @property
     def results(self) -> Results:
         """A copy, which the publisher's timer may take while launches are added."""
         sites = {span: SiteResult(span, tuple(each)) for span, each in list(self._sites.items())}
         found = tuple(self._failures), dict(self._proofs), tuple(self._breaches)
-        return Results(self.job.path, dict(self._repeats), sites, *found)
+        runs = tuple(sorted(self._runs, key=lambda run: run.call is not None))
+        return Results(self.job.path, dict(self._repeats), sites, *found, runs)
 
     def kernels(self) -> list[JitFunction]:
         """This file's compiled functions, without those that are only called by the others."""
@@ -117,6 +119,10 @@ class CheckState:
     def breach(self, breach: Breach) -> None:
         self._breaches.append(breach)
 
+    def follow(self, run: Run) -> None:
+        if run.launches and all(run.journal is not each.journal for each in self._runs):
+            self._runs.append(run)
+
     def verdict_at(self, span: Span) -> Verdict:
         return worst_verdict(visit.access.verdict for visit in self._sites.get(span, ()))
 
@@ -130,6 +136,7 @@ class CheckState:
         self._forgotten |= {(key, kept.call): kept for key, kept in self._kept.items()}
         self._kept = {key: kept for key, kept in self._kept.items() if kept not in launches}
         self._repeats = Counter({kept: self._repeats[kept] for kept in self._kept.values()})
+        self._runs = [run for run in self._runs if run.call is None]
         self._sites = _without(self._sites, lambda visit: visit.checked in launches)
         self.launches_of = _without(self.launches_of, lambda checked: checked in launches)
         left = {(k, each.source) for k, group in self.launches_of.items() for each in group}

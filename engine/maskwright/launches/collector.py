@@ -10,6 +10,7 @@ from maskwright.model.budget import Budget
 from maskwright.model.cache import Cache
 from maskwright.model.facts import Verdict
 from maskwright.model.job import Job
+from maskwright.model.journal import Launched
 from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import (
@@ -21,7 +22,7 @@ from maskwright.model.report import (
     Proof,
     Span,
 )
-from maskwright.model.results import AnalysedLaunch, Attempt, Breach, Configs, Results
+from maskwright.model.results import AnalysedLaunch, Attempt, Breach, Configs, Results, Run
 from maskwright.runtime.capture.session import Listener
 from maskwright.workspace.files import Workspace
 from maskwright.workspace.outline import JitFunction, Outline
@@ -46,6 +47,8 @@ class Sink(Protocol):
     def prove(self, span: Span, proof: Proof) -> None: ...
 
     def breach(self, breach: Breach) -> None: ...
+
+    def follow(self, run: Run) -> None: ...
 
     def verdict_at(self, span: Span) -> Verdict: ...
 
@@ -73,6 +76,8 @@ class Collector(Listener):
         self.launched_at = -math.inf  # the latest launch, on the monotonic clock
         self._check, self._hold, self._configs = check, hold, configs
         self._patience = Budget(patience_s)
+        self._pending: list[tuple[int, tuple[int, ...]]] = []  # see `Launched.configs`
+        self.journal = attempt.journal if check.job.advice and configs != "none" else None
 
     def wants(self, kernel: KernelId, is_further_config: bool) -> bool:
         """A script's launches are all checked; otherwise only those that may reach this file."""
@@ -86,8 +91,14 @@ class Collector(Listener):
 
     def launched(self, launch: Launch) -> None:
         checked = self._check.analyse(launch, self.attempt.source, self.attempt.label)
+        serials = tuple(view.buffer.serial for view in launch.views)
+        self._pending.append((len(self.attempt.checked), serials))
         self.attempt.checked.append(checked if self._hold else self._check.keep(checked))
         self.launched_at = time.monotonic()
+
+    def took_effect(self) -> Launched | None:
+        configs, self._pending = tuple(self._pending), []
+        return Launched(configs) if configs else None
 
     def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
         self.attempt.refused.append((kernel, failure))

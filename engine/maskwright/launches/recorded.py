@@ -9,7 +9,7 @@ from maskwright.model.call import Call
 from maskwright.model.launch import Place
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import Failure, FailureKind, LaunchSource
-from maskwright.model.results import AnalysedLaunch, CallAttempt
+from maskwright.model.results import AnalysedLaunch, CallAttempt, Run
 from maskwright.recording import format
 from maskwright.recording.entries import Entry, Stamp
 from maskwright.recording.spelling import spell_call
@@ -86,6 +86,7 @@ def is_current(replayer: Replayer, stamp: Stamp) -> bool:
 def _keep(replayer: Replayer, attempt: CallAttempt) -> None:
     replayer.keep(attempt.call, map(_allowing_for_floats, attempt.checked))
     replayer.keep_refusals(attempt)
+    replayer.check.follow(Run(attempt.journal, attempt.checked))
     suggest_examples(replayer, attempt)
 
 

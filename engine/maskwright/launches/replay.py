@@ -12,15 +12,16 @@ from maskwright.launches.collector import Collector, Sink, report_refusal
 from maskwright.launches.family import Family
 from maskwright.model.budget import Budget
 from maskwright.model.call import Call, Value
+from maskwright.model.journal import Journal
 from maskwright.model.launch import Place
 from maskwright.model.reasons import Why
 from maskwright.model.report import Failure, FailureKind, LaunchSource
-from maskwright.model.results import AnalysedLaunch, Attempt, CallAttempt, Configs
+from maskwright.model.results import AnalysedLaunch, Attempt, CallAttempt, Configs, Run
 from maskwright.model.sizes import Size
 from maskwright.recording.describe import Describer
 from maskwright.recording.rebuild import StaleCall, invoke
 from maskwright.recording.spelling import spell_with_gradients
-from maskwright.recording.watch import Watcher, WrapperCall, unwatched, visit_behind
+from maskwright.recording.watch import Started, Watcher, WrapperCall, unwatched, visit_behind
 from maskwright.runtime.capture.session import Session
 from maskwright.runtime.capture.time_limit import Interrupted, time_limit
 from maskwright.runtime.compat import launch_spy
@@ -81,9 +82,9 @@ class Replayer:
                     names = self.namespace(call.path)
                     with time_limit(limit_s), time_limit(processor_s, True), _restored(names):
                         if symbols:
-                            _invoke_traced(symbols, names, attempt)
+                            _invoke_traced(symbols, names, attempt, self.session.wrapper_started)
                         else:
-                            invoke(call, names)
+                            invoke(call, names, started=self.session.wrapper_started)
                 except (Exception, SystemExit, Interrupted) as error:
                     attempt.error = error
             return attempt
@@ -103,7 +104,11 @@ class Replayer:
                 if not budget.left or (attempt := once()).error or attempt.refused:
                     return doubted
                 launches |= {(each.key, each.launch.config): each for each in attempt.checked}
-        return replace(doubted, checked=list(launches.values())) if launches else doubted
+        return (
+            replace(doubted, checked=list(launches.values()), journal=Journal())
+            if launches
+            else doubted
+        )
 
     def keep(
         self, call: Call, launches: Iterable[AnalysedLaunch], guessed: Family | None = None
@@ -136,7 +141,9 @@ class Replayer:
         with self.session.listening(collector), ExitStack() as stack:
             if watch and self.check.job.advice:  # only advice asks for those calls
                 stack.callback(launch_spy.spy_on_launches(around))
-                stack.enter_context(Watcher(self._describe, only=self.check.job.path).watching())
+                watcher = Watcher(self._describe, self.check.job.path, self.session.wrapper_started)
+                stack.enter_context(watcher.watching())
+            stack.callback(self.check.follow, Run(attempt.journal, attempt.checked))
             yield collector
 
     def _describe(self, function: str, values: dict[str, Any]) -> tuple[dict[str, Value], bool]:
@@ -154,7 +161,9 @@ class Replayer:
             raise StaleCall(f"`{name}` is no longer defined")
 
 
-def _invoke_traced(family: Family, namespace: dict[str, Any], attempt: CallAttempt) -> None:
+def _invoke_traced(
+    family: Family, namespace: dict[str, Any], attempt: CallAttempt, started: Started
+) -> None:
     tracer = Tracer(family.values)
 
     def traced(name: str, value: Any) -> Any:
@@ -164,7 +173,7 @@ def _invoke_traced(family: Family, namespace: dict[str, Any], attempt: CallAttem
 
     try:
         with tracer.tracing():
-            invoke(family.call, namespace, traced, attempt.outputs)
+            invoke(family.call, namespace, traced, attempt.outputs, started)
     finally:
         attempt.guards = tuple(tracer.path.guards.values())
 

@@ -67,6 +67,7 @@ class Buffer:
     # only called for data that is needed, and only while the launch is being handled.
     fetch: Callable[[], Contents | Unavailable]
     fetched: Contents | Unavailable | None = None
+    serial: int = 0  # the same for all launches on this allocation
 
     def contents(self) -> Contents | Unavailable:
         if self.fetched is None:

@@ -148,6 +148,7 @@ class Why(Enum):
     MADE_UP_CALL = "it rests on a made-up call alone"
     PADDING_STORED = "what its masked lanes hold reaches line {}"
     REJECTS_CALLS = "calls of another form than the one shown may fail it"
+    SHARED_QUOTIENT = "the quotient may serve as more than the grid"
     NOT_RUN = "the fixed kernel could not be run to see where its masked lanes go"
 
     # What a check is doing.

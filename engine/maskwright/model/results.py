@@ -1,6 +1,6 @@
 """Analysed launches, and what they add up to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from maskwright.model.call import Call, Tensor
 from maskwright.model.facts import AccessFacts, Fault, LaunchFacts, Verdict, worst_verdict
+from maskwright.model.journal import Journal
 from maskwright.model.launch import CompileFailure, KernelId, Launch, View
 from maskwright.model.reasons import Reason
 from maskwright.model.report import Failure, FailureKind, LaunchSource, Proof, Span
@@ -53,6 +54,7 @@ class Attempt:
     refused: list[tuple[KernelId, CompileFailure]] = field(default_factory=list)
     kernels: list[KernelId] = field(default_factory=list)  # all that it launched, in order
     error: BaseException | None = None
+    journal: Journal = field(default_factory=Journal)
 
 
 @dataclass(kw_only=True)
@@ -62,6 +64,24 @@ class CallAttempt(Attempt):
     call: Call
     guards: tuple[Guard, ...] = ()  # of a traced call, the latest last
     outputs: list[Tensor] = field(default_factory=list)  # those that take a gradient
+
+
+class Run(NamedTuple):
+    """An attempt whose journal the rules may read."""
+
+    journal: Journal
+    launches: Sequence[AnalysedLaunch]  # as `Attempt.checked`
+    call: Call | None = None  # where it is made up
+    is_presumed: bool = (
+        False  # its sizes may break what the wrapper presumes, such as that they divide
+    )
+    invents_indices: bool = False  # so what they leave out tells nothing of the code
+
+    def is_opaque(self, checked: AnalysedLaunch) -> bool:
+        """Whether nothing is to be concluded from what a launch touches."""
+        facts = checked.facts
+        is_invented = self.invents_indices and facts.read
+        return bool(checked.faulty or checked.doubts or facts.broken or is_invented)
 
 
 class SiteAccess(NamedTuple):
@@ -110,6 +130,7 @@ class Results:
     failures: tuple[Failure, ...]
     proofs: Mapping[Span, Proof] = field(default_factory=dict)
     breaches: tuple[Breach, ...] = ()
+    runs: tuple[Run, ...] = ()  # the user's own first
 
     def failed(self, *kinds: FailureKind) -> list[Failure]:
         return [failure for failure in self.failures if failure.kind in kinds]

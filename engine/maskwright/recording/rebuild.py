@@ -10,6 +10,7 @@ import torch
 
 from maskwright.model.call import VARIADIC, Call, Descriptor, Instance, Named, Tensor, Value
 from maskwright.recording.signatures import find, parameters_of
+from maskwright.recording.watch import Started
 from maskwright.runtime.compat import launch_spy
 from maskwright.runtime.tensors.allocation import skipped_version
 from maskwright.runtime.tensors.history import NOT_RECORDED
@@ -25,6 +26,7 @@ def invoke(
     namespace: Mapping[str, Any],
     trace: Callable[[str, Any], Any] = lambda name, value: value,
     outputs: list[Tensor] | None = None,
+    started: Started = lambda: lambda result: None,
 ) -> None:
     """Raises StaleCall, or what the code raises.
 
@@ -41,12 +43,15 @@ def invoke(
         _launch(target, live, values)
         return
     args, kwargs = _bind(target, call, values)
+    returned = started()
     with torch.set_grad_enabled(call.gradients is not None):
-        result = target(*args, **kwargs)
+        returned(result := target(*args, **kwargs))
     if call.gradients is not None:
         if outputs is not None:
             outputs += map(_described, _outputs(result))
         run_backward(result, call.gradients)
+        with paused():
+            returned([getattr(leaf, "grad", None) for _, leaf in live.leaves()])
 
 
 def _constructed(value: Any) -> Any:

@@ -11,7 +11,7 @@ import inspect
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from types import CodeType, FrameType
@@ -32,15 +32,22 @@ _NOT_USERS = ("torch", "triton", "maskwright", "_pytest", "pluggy")
 Describe = Callable[[str, dict[str, Any]], tuple[dict[str, Value], bool]]
 
 
+# Told of each outermost call and backward pass. It gives a function for what that returns.
+Started = Callable[[], Callable[[Any], None]]
+
+
 @dataclass(eq=False)
 class WrapperCall:
     """A call in progress. It gains gradients when its backward pass starts."""
 
     call: Call
     with_contents: bool
+    inner: Callable[[FrameType, str, Any], object] | None = None  # hears its frames' events too
 
     @launch_spy.hidden_from_compiler
     def __call__(self, frame: FrameType, event: str, argument: Any) -> WrapperCall:
+        if self.inner:
+            self.inner(frame, event, argument)
         return self
 
 
@@ -53,8 +60,12 @@ class _Host:
 
 
 class Watcher:
-    def __init__(self, describe: Describe, only: str | None = None) -> None:
+    def __init__(
+        self, describe: Describe, only: str | None = None, started: Started | None = None
+    ) -> None:
         """Watch the functions of the file `only`, or of every file that uses Triton."""
+        self._started = started
+        self._outermost: tuple[FrameType, Callable[[Any], None]] | None = None
         self._describe = describe
         self._only = only
         self._hosts: dict[CodeType, _Host | None] = {}
@@ -77,15 +88,22 @@ class Watcher:
             sys.settrace(outer)
 
     @launch_spy.hidden_from_compiler
-    def trace(self, frame: FrameType, event: str, argument: Any) -> WrapperCall | None:
+    def trace(self, frame: FrameType, event: str, argument: Any) -> Any:
         if self._files.get(frame.f_code.co_filename) is False:
             return None
-        try:
+        visit = None
+        with suppress(Exception):  # watching must never change what the program does
             visit = self._enter(frame)
-        except Exception:  # watching must never change what the program does
-            return None
-        frame.f_trace_lines = visit is None
-        return visit
+        is_outermost = self._outermost and self._outermost[0] is frame
+        if visit and is_outermost:
+            visit.inner = self._leave
+        frame.f_trace_lines = not (visit or is_outermost)
+        return visit or (self._leave if is_outermost else None)
+
+    def _leave(self, frame: FrameType, event: str, argument: Any) -> None:
+        if event == "return" and self._outermost and self._outermost[0] is frame:
+            (_, returned), self._outermost = self._outermost, None
+            returned(argument)
 
     def _enter(self, frame: FrameType) -> WrapperCall | None:
         code = frame.f_code
@@ -95,6 +113,9 @@ class Watcher:
         if host is None:
             return None
         values = _arguments(frame)
+        takes_tensors = any(isinstance(each, torch.Tensor) for each in values.values())
+        if self._started and takes_tensors and not self._outermost:
+            self._outermost = frame, self._started()
         context = values.pop(code.co_varnames[0]) if host.has_context else None
         if host.is_backward:
             return self._enter_backward(context, values)

@@ -3,6 +3,7 @@
 import ast
 
 from maskwright.model.launch import Launch
+from maskwright.model.report import Span
 from maskwright.repair.scope import Scope, names_in
 from maskwright.repair.site import RepairContext
 
@@ -16,6 +17,7 @@ class HostCall:
         self._scope: Scope | None = None
         host = context.workspace.outline(launch.stack[0].path) if launch.stack else None
         home = context.workspace.outline(launch.kernel.place.path)
+        self.host = host
         kernel = home and home.function_at(launch.kernel.place.line)
         if host and kernel:
             self._read(host.tree, launch.stack[0].line, kernel.node)
@@ -34,6 +36,30 @@ class HostCall:
         sources = self._scope.sources(self._grid[axis])[:2] if self._scope else []
         parts = (node for each in sources for node in ast.walk(each))
         return any(isinstance(part, ast.expr) and ast.unparse(part) in spelled for part in parts)
+
+    def passed(self, parameter: str) -> str:
+        """The host's name for an argument, or else the kernel's."""
+        given = self._arguments.get(parameter)
+        return given.id if isinstance(given, ast.Name) else parameter
+
+    def grid_span(self, axis: int) -> Span | None:
+        return self.host.source.span(self._grid[axis]) if self.host and self._grid[axis:] else None
+
+    def floor_divisions(self, axis: int) -> list[ast.BinOp]:
+        """Those that make up one axis of the grid, apart from any inside another."""
+        sources = self._scope.sources(self._grid[axis]) if self._scope and self._grid[axis:] else []
+        for expression in sources:
+            found = [
+                n
+                for n in ast.walk(expression)
+                if isinstance(n, ast.BinOp) and isinstance(n.op, ast.FloorDiv)
+            ]
+            inner = {
+                id(n) for each in found for side in (each.left, each.right) for n in ast.walk(side)
+            }
+            if found:
+                return [each for each in found if id(each) not in inner]
+        return []
 
     def spelling(self, parameter: str) -> str:
         """A key that is equal for two parameters which are given the same expression."""

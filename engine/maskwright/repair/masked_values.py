@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from maskwright.analysis.concrete.masked_lanes import reached_by_padding
+from maskwright.analysis.taint.masked_lanes import reached_by_padding
 from maskwright.model.reasons import Why
 from maskwright.model.report import Fix, Span
 from maskwright.repair.proof import Recheck

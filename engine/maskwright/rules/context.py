@@ -1,15 +1,19 @@
 """All that a rule may know. It changes nothing through it, apart from what is cached."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import TypeVar
 
 from maskwright.analysis.hardware.ttgir import Compiled
+from maskwright.analysis.written.touched import Reaches, reaches
 from maskwright.display.phrases import launch_phrase
 from maskwright.ir.locations import code_digest, place_of
-from maskwright.model.budget import Budget
+from maskwright.ir.nodes import Access
+from maskwright.model.budget import Budget, OutOfTime
 from maskwright.model.cache import digest
+from maskwright.model.launch import KernelId
 from maskwright.model.report import Related, Span
 from maskwright.model.results import (
     AnalysedLaunch,
@@ -36,9 +40,24 @@ class Context(RepairContext):
         if not stored and self.budget.left:
             try:
                 self.cache.store(name, stored := [compute()])
+            except OutOfTime:
+                return None
             except Exception:
                 _log.exception("the rule %s failed", self.code)
         return stored[0] if stored else None
+
+    def reach(self, checked: AnalysedLaunch, accesses: Sequence[Access]) -> Reaches:
+        """What some accesses touch. Raises OutOfTime."""
+        name = f"reach:{digest(checked.key, [access.index for access in accesses])}"
+        stored: list[Reaches] | None = self.cache.load(name) if accesses else [{}]
+        if not stored:
+            self.cache.store(name, stored := [reaches(checked.launch, accesses, self.budget)])
+        return stored[0]
+
+    def is_here(self, checked: AnalysedLaunch) -> bool:
+        """Whether a launch's kernel, or the line that made it, is in the checked file."""
+        launch = checked.launch
+        return any(each.path == self.job.path for each in (launch.kernel.place, *launch.stack[:1]))
 
     def breaches(self, kind: BreachKind) -> list[Breach]:
         """Those at sites that are in bounds in every launch that counts."""
@@ -75,3 +94,24 @@ def typical_launches(results: Results, each: int) -> list[AnalysedLaunch]:
             unlike.setdefault(code_digest(checked.launch.ir), checked)
         chosen += enumerate(list(dict.fromkeys([*unlike.values(), *launches]))[:each])
     return [checked for _, checked in sorted(chosen, key=lambda pair: pair[0])]
+
+
+def call_lines(checked: AnalysedLaunch) -> list[str]:
+    """The call behind a launch, where the code does not show it."""
+    return [f"{checked.source} call: {checked.call}"] if checked.call else []
+
+
+def sound_launches(context: Context, each: int) -> list[AnalysedLaunch]:
+    """A few of each kernel here whose arguments fit each other. All firsts come first."""
+    unlike: dict[KernelId, dict[object, AnalysedLaunch]] = {}
+    for run in (run for run in context.results.runs if not run.is_presumed):
+        for checked in run.launches:
+            accesses = checked.facts.accesses
+            if not (checked.faulty or checked.doubts) and any(a.active_lanes for a in accesses):
+                form = (
+                    code_digest(checked.launch.ir),
+                    tuple(a.active_lanes < a.lanes for a in accesses),
+                )
+                unlike.setdefault(checked.launch.kernel, {}).setdefault(form, checked)
+    turns = zip_longest(*([*group.values()][:each] for group in unlike.values()))
+    return [checked for turn in turns for checked in turn if checked and context.is_here(checked)]

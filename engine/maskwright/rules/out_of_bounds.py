@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 
+from maskwright.analysis.axes import spills
+from maskwright.display.axis_phrases import farthest_phrase
 from maskwright.display.phrases import config_phrase, grid_rank, index_phrase, launch_phrase, plural
 from maskwright.ir.locations import place_of
 from maskwright.model.facts import AccessFacts, Fault
@@ -12,6 +15,7 @@ from maskwright.model.results import SiteAccess, SiteResult
 from maskwright.repair.propose import remedy_at
 from maskwright.rules.context import Context
 from maskwright.rules.rule import RuleStage, Violation, rule
+from maskwright.rules.wrong_axis import described
 
 _VERBS = {"load": "load reads", "store": "store writes", "atomic": "atomic updates"}
 _ORIGINS = {"inferred": "inferred call", "recorded": "recorded call"}
@@ -19,7 +23,17 @@ _HOST_FRAMES = 3
 
 
 def fix(context: Context, span: Span) -> Remedy:
-    return remedy_at(context, span, context.budget)
+    remedy = remedy_at(context, span, context.budget)
+    checked, number, _ = context.results.sites[span].faults[0]
+    found = (
+        None
+        if remedy.fixes
+        else context.remembered(checked.key, partial(spills, checked.launch, context.budget))
+    )
+    axes = [
+        described(context, checked.launch, each) for each in found or () if each.access == number
+    ]
+    return remedy._replace(cause="\n".join(filter(None, (*axes, remedy.cause))))
 
 
 @rule("out-of-bounds", "error", stage=RuleStage.LIVE, fix=fix)
@@ -43,7 +57,8 @@ def _violation(context: Context, site: SiteResult, visit: SiteAccess) -> Violati
         f"{_VERBS[access.kind]} {_reach(view, fault, access.width)}" + (cause and f": {cause}"),
         f"`{view.name}` is {view.dtype}, shape {view.shape}, strides {view.strides}"
         + ("" if fault.leaves_storage else "; the bytes are still inside its storage"),
-        f"{_how_many(site.faults, visit)}, first in {_witness(launch, fault)}",
+        f"{_how_many(site.faults, visit)}, first in {_witness(launch, fault)}"
+        + _farthest(view, access, fault),
     ]
     if config := config_phrase(launch):
         lines.append(f"config: {config}")
@@ -80,6 +95,18 @@ def _reach(view: View, fault: Fault, width: int) -> str:
     if overhang > 0:
         return f"{plural(width, 'byte')} at {where}, {overhang:,} of them past its end"
     return f"offset {element:,} of `{view.name}`, in a gap between its elements"
+
+
+def _farthest(view: View, access: AccessFacts, fault: Fault) -> str:
+    ends = [
+        end // view.itemsize
+        for t in access.touched
+        if t.view == fault.view
+        for end in (t.low, t.high)
+    ]
+    element = max(ends, key=lambda end: max(-end, end - view.span + 1), default=0)
+    is_outside = view.axes and view.numel and not (fault.wrap or 0 <= element < view.span)
+    return f"; {farthest_phrase(view, element)}" if is_outside else ""
 
 
 def _cause(context: Context, launch: Launch, access: AccessFacts, fault: Fault) -> str:

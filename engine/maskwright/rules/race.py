@@ -17,7 +17,7 @@ from maskwright.ir.ops import Op
 from maskwright.model.launch import Buffer, Launch
 from maskwright.model.report import Related
 from maskwright.model.results import AnalysedLaunch
-from maskwright.rules.context import Context, typical_launches
+from maskwright.rules.context import Context, call_lines, typical_launches
 from maskwright.rules.rule import Violation, rule
 
 _LAUNCHES = 4
@@ -123,8 +123,7 @@ def _finding(context: Context, checked: AnalysedLaunch, race: Overlap) -> Violat
         verb = "reads" if kind == "load" else "updates"
         message = f"program {other} {verb} {element}, which program {storer} stores to"
     lines = [message, f"no atomic orders them, so the result can vary; {launch_phrase(launch)}"]
-    if checked.call:
-        lines.append(f"{checked.source} call: {checked.call}")
+    lines += call_lines(checked)
     span, store = (context.site(checked, touch.access) for touch in (race.other, race.store))
     related = () if store == span else (Related(store, f"program {storer} stores here"),)
     return Violation(span, "\n".join(lines), related + context.launched(checked))

@@ -13,6 +13,7 @@ from maskwright.analysis.concrete.tables import (
     LARGEST,
     ZERO,
     Array,
+    Axis,
     Sizes,
     Sum,
     TooBig,
@@ -157,24 +158,30 @@ def _eliminate_interval(dim: int, sizes: Sizes, limits: list[_Limit], slope: int
         dims |= limit.dims & ~(1 << dim)
     if _volume(dims, sizes) > LARGEST:
         raise TooBig
-    axis = (dim, sizes[dim])
-    most, least = (np.maximum, np.minimum) if dims else (max, min)
+    first, last = stretch_along((dim, sizes[dim]), [limit.value for limit in limits])
+    weight = (np.maximum if dims else max)(last - first + 1, 0)
+    if not slope:
+        return _Factor(dims, weight)
+    low, high = (first, last) if slope > 0 else (last, first)
+    return _Factor(dims, weight, low * slope, high * slope)
+
+
+def stretch_along(axis: Axis, limits: Sequence[Sum]) -> tuple[Any, Any]:
+    """The first and last index at which some limits hold, each linear along the axis."""
+    is_alone = all(len(limit.slopes) == 1 and not limit.tables for limit in limits)
+    most, least = (max, min) if is_alone else (np.maximum, np.minimum)
     first: Any = 0
-    last: Any = sizes[dim] - 1
+    last: Any = axis[1] - 1
     for limit in limits:
-        slopes = dict(limit.value.slopes)
+        slopes = dict(limit.slopes)
         step = slopes.pop(axis)
-        rest = Sum(limit.value.constant, slopes, limit.value.tables)
+        rest = Sum(limit.constant, slopes, limit.tables)
         room: Any = rest.low if rest.is_constant else rest.dense()
         if step > 0:
             first = most(first, -(room // step))
         else:
             last = least(last, room // -step)
-    weight = most(last - first + 1, 0)
-    if not slope:
-        return _Factor(dims, weight)
-    low, high = (first, last) if slope > 0 else (last, first)
-    return _Factor(dims, weight, low * slope, high * slope)
+    return first, last
 
 
 def _eliminate_table(

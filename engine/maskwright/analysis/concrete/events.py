@@ -1,11 +1,11 @@
 """One run of an access over many programs, iterations and lanes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from maskwright.analysis.concrete.retiling import Retiling
-from maskwright.analysis.concrete.tables import Sizes
+from maskwright.analysis.concrete.tables import Sizes, Sum
 from maskwright.analysis.concrete.tiles import tile_sizes
 from maskwright.analysis.concrete.values import Bool, Pointer, Value
 from maskwright.ir.nodes import Access, Loop, Node
@@ -74,6 +74,7 @@ class Evaluation:
     step_loops: bool = False  # one iteration at a time, to keep tables small
     wide: bool = False  # see `Machine.wide`
     retiling: Retiling | None = None  # the box is then of the new blocks
+    replaced: Mapping[Node, Sum] = field(default_factory=dict)  # in place of their own values
     divisors: dict[Node, int] = field(default_factory=dict)
     wraps: list[Node] = field(default_factory=list)
     broken: dict[str, BrokenAssumption] = field(default_factory=dict)

@@ -68,13 +68,13 @@ class Interpreter:
         machine.rounded = becoming_integers(kernel)
         self.evaluator = Evaluator(machine, memory.addresses)
         self._values: dict[Node, Value] = {}
-        self._flat: dict[Node, Sum] = {}
+        self._replaced = dict(evaluation.replaced)
         self._in_grid = TRUE  # the last of the new blocks may reach past the grid
         if retiling := evaluation.retiling:
-            self._flat[retiling.index] = ids[0] * retiling.new_block + index_along(
+            self._replaced[retiling.index] = ids[0] * retiling.new_block + index_along(
                 0, retiling.new_block
             )
-            self._in_grid = at_most(self._flat[retiling.index], Sum(retiling.total - 1))
+            self._in_grid = at_most(self._replaced[retiling.index], Sum(retiling.total - 1))
         self._combined: dict[Node, Sequence[Value]] = {}
         self._loops = LoopRunner(self._values, self._run, self.evaluator, evaluation, memory)
 
@@ -88,8 +88,8 @@ class Interpreter:
         for step, released in schedule:
             if isinstance(step, LoopPlan):
                 self._loops.run(step, context, for_real)
-            elif step in self._flat:
-                values[step] = self._flat[step]
+            elif step in self._replaced:
+                values[step] = self._replaced[step]
             elif step.op not in _SPECIAL:
                 value = values[step] = apply(step, [values[arg] for arg in step.args])
                 if type(value) is PartlyKnown and step.op in DIVISIONS:

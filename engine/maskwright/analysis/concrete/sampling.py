@@ -191,6 +191,7 @@ def observe(
     box: Box | None = None,
     with_values: bool = False,
     inserted: Mapping[Step, Sequence[Node]] | None = None,
+    replaced: Mapping[Node, Sum] | None = None,
 ) -> None:
     """Show a listener each run of some accesses of `kernel_of(launch.ir)`, over a box of programs.
 
@@ -203,7 +204,7 @@ def observe(
         return
     plan = Plan(kernel, watched, watched if with_values else (), inserted=inserted)
     memory = Memory(Addresses(kernel, launch), launch.grid)
-    evaluation = Evaluation(clock.now() + budget_s, listener)
+    evaluation = Evaluation(clock.now() + budget_s, listener, replaced=replaced or {})
     x, y, z = box or map(range, launch.grid)
     with np.errstate(all="ignore"):
         Interpreter(kernel, launch, plan, memory, evaluation, (x, y, z)).run()

@@ -9,7 +9,7 @@ from maskwright.ir.locations import code_digest
 from maskwright.launches.family import Family
 from maskwright.model.call import GRID
 from maskwright.model.launch import Launch, Place, Scalar
-from maskwright.model.results import CallAttempt
+from maskwright.model.results import CallAttempt, Run
 from maskwright.model.sizes import TRUE, Atom, Condition, Size, all_of, product
 from maskwright.model.traces import Premises, Role, is_free
 from maskwright.workspace.files import Workspace
@@ -89,6 +89,14 @@ class Demands:
         return found
 
     @cached_property
+    def floors(self) -> list[tuple[Size, Size]]:
+        """The sizes that a grid, or a test on the way to it, divides without rounding up."""
+        origins = [each for checked in self.attempt.checked if (each := checked.launch.origins)]
+        sizes = (size for o in origins for size in (*o.grid, *(c.size for c in o.path)))
+        quotients = sorted({atom for size in sizes for atom in size.atoms if atom.op == "//"})
+        return [(q.args[0], q.args[1]) for q in quotients if () not in q.args[0].terms]
+
+    @cached_property
     def unpadded(self) -> list[Condition]:
         """For each size that is rounded up to a power of two, that it is one already."""
         origins = filter(None, (each.launch.origins for each in self.attempt.checked))
@@ -152,6 +160,24 @@ class Demands:
     def premises(self) -> Premises:
         return Premises(
             (*self.family.domain, *self.assumed, *self.path), self.family.roles, self.family.values
+        )
+
+    def as_run(self) -> Run | None:
+        """None unless its arguments are known to fit each other."""
+        attempt, values = self.attempt, self.family.values
+        dividing = [(a % b).equals(0) for a, b in (*self.divisions, *self.floors)]
+        fitting = (each for each in (*self.ties, *self.coverage) if each not in dividing)
+        if attempt.error or attempt.refused or not all(each.holds(values) for each in fitting):
+            return None
+        writes = ((i, a) for i in self._read for a in i.kernel.accesses if a.kind != "load")
+        extents = [need.extent for intent, access in writes for need in intent.needs_of(access)]
+        is_sure = all(extents) and all(
+            not is_free(each) and each.holds(values) for each in dividing
+        )
+        indices = (name for name, tensor in self.family.tensors.items() if tensor.holds_indices)
+        roles = {self.family.roles.get(name, Role("indices")).kind for name in indices}
+        return Run(
+            attempt.journal, attempt.checked, attempt.call, not is_sure, bool(roles - {"offsets"})
         )
 
     def number(self, size: Size | None) -> int:

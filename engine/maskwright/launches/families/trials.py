@@ -57,6 +57,11 @@ class Trials:
             else None
         )
 
+    def follow(self, demands: Demands) -> None:
+        """Let the rules read the journal of a made-up call, if it deserves that."""
+        if self.check.job.advice and (run := demands.as_run()):
+            self.check.follow(run)
+
     def resizer(self, demands: Demands) -> Resizer:
         return Resizer(self.solver, demands)
 

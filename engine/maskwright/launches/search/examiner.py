@@ -90,6 +90,8 @@ class Examiner:
     def report(self, demands: Demands, only_round: bool) -> None:
         """Hand over what a made-up call shows."""
         launches = self.trials.blamed(demands, only_round)
+        if not only_round:
+            self.trials.follow(demands)
         faults = {
             s: v for s, v in self.visits(launches) if v.access.fault and not self._is_broken(s)
         }

@@ -40,6 +40,8 @@ class Explorer:
         acceptor = Acceptor(trials, signature)
         only_round = conventions.states_alignment(signature.reading.prose) or vouches(call)
         self._examiner.is_new(seed)
+        if not (self._seed.is_real or only_round):
+            trials.follow(seed)
         self._examiner.examine(seed, only_round)
         yield Why.SEARCHING(call.function)
         base = seed
@@ -76,6 +78,8 @@ class Explorer:
             if is_unchecked and outcome.failure.is_the_kernels:
                 self._trials.replayer.keep_refusals(attempt)
             return None
+        if not only_round:
+            self._trials.follow(outcome.demands)
         if not (self._examiner.is_new(outcome.demands) or always):
             return None
         missing, demands = self._check.unreached(), acceptor.fitted(outcome.demands)

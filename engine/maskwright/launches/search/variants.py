@@ -14,7 +14,8 @@ from maskwright.launches.inference.repairs import with_floats, without_backward
 from maskwright.model.call import Call, Tensor, Value
 from maskwright.model.layout import contiguous_strides
 from maskwright.model.results import CallAttempt
-from maskwright.model.traces import Guard
+from maskwright.model.sizes import Condition, any_of
+from maskwright.model.traces import Guard, is_free, largest_of
 from maskwright.workspace.files import Workspace
 from maskwright.workspace.origins import is_project_file
 
@@ -72,21 +73,33 @@ def _other_values(signature: Signature, call: Call, parameter: Parameter) -> Ite
 def _other_sides(trials: Trials, demands: Demands) -> Iterator[Family | None]:
     """A call for the other side of each test of sizes, but for those that only assert."""
     known, workspace = demands.family.values.keys(), trials.check.workspace
-    tests = [
+    tests = list(_tiles_fit(demands)) if trials.check.job.advice else []
+    tests += [
         guard.condition
         for guard in demands.attempt.guards
         if guard.is_branch and guard.condition.symbols <= known and not _asserts(workspace, guard)
     ]
     tests += (c for c in demands.unpadded if c.symbols <= known and c.holds(demands.family.values))
     # What became of a pinned size is not known, so a far larger one is tried.
-    pinned = (
-        g.condition.size for g in demands.attempt.guards if g.is_pin and trials.check.unreached()
-    )
+    pinned = (guard.condition.size for guard in demands.attempt.guards if guard.is_pin)
     for size in (each for each in pinned if each.symbols <= known):
         tests.append(size.at_most(-_FAR_LARGER * size.terms.get((), 0)))
     for condition in tests[:_MOST_BRANCHES]:
         if other := trials.resizer(demands).meeting(~condition):
             yield replace(other, required=(*other.required, ~condition))
+
+
+def _tiles_fit(demands: Demands) -> Iterator[Condition]:
+    """For each size that a grid rounds down, that nothing is lost by it."""
+    family = demands.family
+    longest = [
+        largest_of(n, r) for n, r in family.roles.items() if r.kind in ("offsets", "lengths")
+    ]
+    for size, tile in demands.floors:
+        if not is_free(size + tile):
+            yield any_of(((size % tile).equals(0), size.below(tile * 2)))
+        elif longest and not is_free(tile):  # host code has read it, as it does the longest length
+            yield ~longest[0].equals(tile * 2 + 3)
 
 
 def _asserts(workspace: Workspace, guard: Guard) -> bool:

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from maskwright import analysis
 from maskwright.model.cache import Cache
 from maskwright.model.job import Job, Settings
+from maskwright.model.journal import Journal, Launched
 from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
 from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.capture.guards import Guard
@@ -37,12 +38,18 @@ if TYPE_CHECKING:
 class Listener:
     """Told what the user's code does, while that code waits. This one ignores all of it."""
 
+    journal: Journal | None = None  # to be written
+
     def wants(self, kernel: KernelId, is_further_config: bool) -> bool:
         """Whether launches of this kernel should be lowered and handed over."""
         return True
 
     def launched(self, launch: Launch) -> None:
         """A kernel was launched. Its tensors can be read until this returns."""
+
+    def took_effect(self) -> Launched | None:
+        """One of the launches since the last such call has run. None if none was handed over."""
+        return None
 
     def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
         """The kernel does not compile. The user's code goes on, with its results unknown."""
@@ -99,7 +106,7 @@ class Session:
         """Tell another listener for a while."""
         outer, self._relay.listener = self._relay.listener, listener
         try:
-            with self._stand_in.afresh():
+            with self._stand_in.afresh(listener.journal):
                 yield
         finally:
             self._relay.listener = outer
@@ -128,6 +135,10 @@ class Session:
 
         with self.unguarded():
             return Task(guarded)
+
+    def wrapper_started(self) -> Callable[[Any], None]:
+        """Gives a function for what the wrapper returns."""
+        return self._stand_in.host.writer.wrapper_started()
 
     def values(self, tensor: Any) -> NDArray[Any] | None:
         """A copy of a tensor's real values, computed if need be; None if they can't be had."""
@@ -168,6 +179,9 @@ class _Relay:
     def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
         with self.guard.paused():
             self.listener.refused(kernel, failure, config)
+
+    def took_effect(self) -> Launched | None:
+        return self.listener.took_effect()
 
     def _blocked(self, what: str) -> None:
         reason, place = Why.BLOCKED(what), next(iter(self.stack()), None)

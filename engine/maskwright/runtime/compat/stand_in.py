@@ -12,6 +12,7 @@ import torch
 
 from maskwright.model.cache import Cache
 from maskwright.model.job import Settings
+from maskwright.model.journal import Journal
 from maskwright.runtime.compat import inductor, side_effects
 from maskwright.runtime.compat.cuda import generators, runtime
 from maskwright.runtime.compat.cuda.tensors import FakeTensors
@@ -33,14 +34,15 @@ class StandIn(NamedTuple):
     tuning: Tuning
 
     @contextmanager
-    def afresh(self) -> Iterator[None]:
+    def afresh(self, journal: Journal | None) -> Iterator[None]:
         """A stretch of the user's code that owes nothing to the code that ran before it."""
         outer, self.host.doubt = self.host.doubt, self.host.lasting_doubt
         self.tuning.forget()
+        outer_journal, self.host.writer.journal = self.host.writer.journal, journal
         try:
             yield
         finally:
-            self.host.doubt = outer
+            self.host.doubt, self.host.writer.journal = outer, outer_journal
 
 
 @contextmanager

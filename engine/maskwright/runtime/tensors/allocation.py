@@ -1,5 +1,6 @@
 """What is known about each storage. The record lives on the storage, and dies with it."""
 
+import itertools
 import weakref
 
 from maskwright.model.reasons import Reason
@@ -7,16 +8,19 @@ from maskwright.runtime.tensors.history import Snapshot, Version, untracked
 from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout
 
 _RECORD = "_maskwright_allocation"
+next_serial = itertools.count(1).__next__
 
 
 class Allocation:
-    __slots__ = ("on_host", "resident", "shared", "skipped")
+    __slots__ = ("followed", "on_host", "resident", "serial", "shared", "skipped")
 
     def __init__(self, on_host: bool, skipped: Version | None = None, shared: bool = False) -> None:
         self.on_host = on_host  # the user's code sees a CPU tensor
         self.skipped = skipped  # the contents, where the memory itself does not hold them
         self.shared = shared  # NumPy may write the memory unseen
         self.resident: weakref.ref[Version] | None = None  # the version that reads this memory
+        self.serial = next_serial()
+        self.followed = False  # operations on it go into the journal
 
     def __reduce__(self) -> tuple[type, tuple[bool]]:
         return Allocation, (self.on_host,)

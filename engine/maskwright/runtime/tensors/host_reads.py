@@ -20,6 +20,7 @@ from maskwright.runtime.tensors.agreement import DIFFERENCE
 from maskwright.runtime.tensors.allocation import allocation_of, skipped_version, snapshot
 from maskwright.runtime.tensors.branches import caller, passing_truth
 from maskwright.runtime.tensors.history import TOO_COSTLY, Snapshot, resolve, untracked
+from maskwright.runtime.tensors.journaling import JournalWriter
 from maskwright.runtime.tensors.operators import mapped
 from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout
 from maskwright.runtime.tensors.uncomputed import Uncomputed, skipped_array
@@ -38,6 +39,7 @@ class Host:
         self.has_uncomputed = False  # so a NaN may stand for a number that was not computed
         self.doubt: Reason | None = None  # why the launches from now on may not be the real ones
         self.lasting_doubt: Reason | None = None  # about how the checked file was set up
+        self.writer = JournalWriter(lambda: self.doubt)
 
     def distrust(self, reason: Reason) -> None:
         self.doubt = self.doubt or reason
@@ -108,6 +110,7 @@ class Host:
         allocation = allocation_of(tensor.untyped_storage())
         allocation.before_write()
         allocation.shared = True
+        self.writer.lose([tensor.untyped_storage()])
 
     def scalar(self, tensor: Tensor) -> Any:
         """The number in a tensor, for torch's own use; NaN for a float that can't be had."""
@@ -205,6 +208,7 @@ class Host:
     def compare(self, comparison: Callable[..., Any], *args: Any, **kwargs: Any) -> bool:
         """The result of `allclose` or `equal`."""
         pair = [*args[:2], *(kwargs.pop(name) for name in ("input", "other") if name in kwargs)]
+        self.writer.used(pair, 0, is_compared=True)
         values = [self.quick(each) if isinstance(each, torch.Tensor) else each for each in pair]
         if any(value is None for value in values):
             if (passing := passing_truth(caller())) is not None or only_checked(caller()):

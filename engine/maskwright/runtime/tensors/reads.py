@@ -62,6 +62,7 @@ def install(patches: Patches, host: Host) -> None:
         patches.wrap(torch.autograd, name, _differentiate_once)
 
     def assert_alike(original: Any, *args: Any, **kwargs: Any) -> None:
+        host.writer.used((args, kwargs), 0, is_compared=True)
         if all(_quick(host, value) for value in (*args, *kwargs.values())):
             original(*args, **kwargs)
 

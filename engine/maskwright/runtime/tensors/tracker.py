@@ -76,8 +76,11 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
             kwargs["device"] = CPU
             kwargs.pop("pin_memory", None)
         if operator.name.startswith("resize"):
-            return resize(call, args, kwargs)
-        return self._handle(operator, args, kwargs)
+            result = resize(call, args, kwargs)
+        else:
+            result = self._handle(operator, args, kwargs)
+        self._host.writer.operated(operator, args, kwargs, result)
+        return result
 
     def _run_custom(self, call: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Run a user's operator with tracking on, since it may launch kernels."""

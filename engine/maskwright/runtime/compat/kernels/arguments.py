@@ -15,7 +15,7 @@ import triton.language as tl
 from maskwright.model.launch import Argument, Buffer, Descriptor, Scalar, View
 from maskwright.runtime.compat.kernels.lowering import Binding
 from maskwright.runtime.errors import UnknownValue
-from maskwright.runtime.tensors.allocation import current_version
+from maskwright.runtime.tensors.allocation import allocation_of, current_version
 from maskwright.runtime.tensors.history import Version
 from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout
 from maskwright.runtime.tensors.tracing.numbers import plain
@@ -85,7 +85,9 @@ class Arguments:
         Those that a listener was given are its own to freeze.
         """
         buffers = {
-            old: Buffer(old.address, old.nbytes, partial(version.contents, self.budget_s))
+            old: Buffer(
+                old.address, old.nbytes, partial(version.contents, self.budget_s), serial=old.serial
+            )
             for old, version in self.versions.items()
         }
 
@@ -127,7 +129,7 @@ class Arguments:
             version = current_version(storage)
             fetch = partial(version.contents, self.budget_s)
             buffer = self._buffers[id(storage)] = Buffer(
-                storage.data_ptr(), storage.nbytes(), fetch
+                storage.data_ptr(), storage.nbytes(), fetch, serial=allocation_of(storage).serial
             )
             self.versions[buffer], self._storages[buffer] = version, weakref.ref(storage)
         self.has_floats |= layout.dtype.is_floating_point

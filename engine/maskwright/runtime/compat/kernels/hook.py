@@ -15,6 +15,7 @@ import triton
 from triton.runtime.jit import JITCallable, JITFunction
 
 from maskwright.model.cache import Cache
+from maskwright.model.journal import Launched
 from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.traces import Origins
@@ -29,6 +30,7 @@ from maskwright.runtime.compat.kernels.launch_origins import origins_of
 from maskwright.runtime.compat.kernels.lowering import Binding, Frontend, Lowerer
 from maskwright.runtime.patches import Patches
 from maskwright.runtime.tensors import graphs
+from maskwright.runtime.tensors.allocation import allocation_of
 from maskwright.runtime.tensors.host_reads import Host
 from maskwright.runtime.tensors.tracing import tracer as tracing
 from maskwright.runtime.tensors.tracing.numbers import is_traced, next_power_of_2, plain
@@ -38,6 +40,8 @@ class Observer(Protocol):
     def wants(self, kernel: KernelId, is_further_config: bool) -> bool: ...
     def launched(self, launch: Launch) -> None: ...
     def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None: ...
+    def took_effect(self) -> Launched | None: ...
+
     def stack(self) -> tuple[Place, ...]: ...
 
 
@@ -180,7 +184,13 @@ class LaunchHook:
             self._observer.refused(identify(call.binding.function), failure, config)
             calls = [call]
         with tracing.paused():
-            for storage in take_effect(calls):
+            written = take_effect(calls)
+            if entry := self._observer.took_effect():
+                self._host.writer.add(entry)
+            else:
+                self._host.writer.lose(written)
+            for storage in written:
+                allocation_of(storage).followed = True
                 self._host.keep_shared(storage)
                 tracing.overwritten(storage)
 

@@ -1,0 +1,1 @@
+"""Runs single programs on made-up data, to see where certain lanes' values go."""

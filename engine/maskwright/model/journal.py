@@ -1,0 +1,83 @@
+"""What a run of the user's code did to its allocations, in order. Each has a serial number."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from maskwright.model.launch import Place
+from maskwright.model.layout import Layout
+from maskwright.model.region import EMPTY, Region
+
+_MOST_EVENTS = 4000
+
+
+@dataclass(frozen=True)
+class Part(Layout):
+    """A tensor, as the elements of an allocation."""
+
+    serial: int
+    itemsize: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    start: int  # in bytes
+
+    @property
+    def region(self) -> Region:
+        """Raises TooFragmented."""
+        found = Region.span(self.start, self.start + self.itemsize) if self.numel else EMPTY
+        for stride, size in self.axes:
+            found = found.repeated(stride * self.itemsize, size)
+        return found
+
+
+class Allocated(NamedTuple):
+    """By `torch.empty` or its kin."""
+
+    part: Part
+    place: Place
+
+
+class Launched(NamedTuple):
+    """Any one of some configs ran. Each has the allocations of its views."""
+
+    configs: tuple[tuple[int, tuple[int, ...]], ...]  # by its index in `Attempt.checked`
+
+
+class Operated(NamedTuple):
+    """A torch operation."""
+
+    reads: tuple[Part, ...]
+    writes: tuple[Part, ...]
+    place: Place | None
+    # From some bytes of each allocation that it reads, those of each write that they reach.
+    spread: Callable[[Mapping[int, Region]], Sequence[Region]]
+
+
+class Lost(NamedTuple):
+    """Something that is not followed may have written anywhere in an allocation."""
+
+    serial: int
+
+
+class Used(NamedTuple):
+    """Tensors leave a wrapper, or are compared with a reference."""
+
+    parts: tuple[Part, ...]
+    since: int  # older allocations are the caller's, and not the wrapper's results
+    is_compared: bool = False
+
+
+Entry = Allocated | Launched | Operated | Lost | Used
+
+
+@dataclass(eq=False)
+class Journal:
+    entries: list[Entry] = field(default_factory=list)
+    is_closed: bool = False  # more happened than it holds
+
+    def add(self, entry: Entry) -> None:
+        self.is_closed |= len(self.entries) >= _MOST_EVENTS
+        if not self.is_closed:
+            self.entries.append(entry)
