@@ -1,4 +1,4 @@
-"""Finds an index that leaves its axis: what is added to a stride's multiple spans more than the stride."""
+"""Finds an index that leaves its axis: what is added to a stride's multiple spans more than it."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -118,19 +118,16 @@ def _bare(node: Node) -> Node:
 def _offsets(
     launch: Launch, accesses: Iterable[Access], zeroed: set[Node], budget: Budget
 ) -> dict[Access, tuple[Event, int]]:
-    """The first run of each access with an active lane, and its view, with some products left out."""
+    """Each access's first run with an active lane, and its view, with some products left out."""
     found: dict[Access, tuple[Event, int]] = {}
     unsettled = set(accesses)
 
     def note(event: Event) -> None:
         view, lanes = event.pointer.view, sure(both(event.guard, event.mask))
-        with suppress(TooBig):
-            if (
-                isinstance(event.pointer.offset, Sum)
-                and event.access not in found
-                and isinstance(view, Sum)
-            ):
-                if view.is_constant and view.low >= 0 and count_where(lanes, event.sizes).points:
+        is_known = isinstance(event.pointer.offset, Sum) and event.access not in found
+        if is_known and isinstance(view, Sum) and view.is_constant and view.low >= 0:
+            with suppress(TooBig):
+                if count_where(lanes, event.sizes).points:
                     found[event.access] = event, view.low
 
     for most in (max(launch.grid), _CORNER):
@@ -169,7 +166,7 @@ def _steps(term: Sum) -> list[int]:
 
 
 def _steps_by(whole: Event, rest: Event, stride: int) -> bool:
-    """Whether the index of a stride takes neighbouring values. If not, rows are joined on purpose."""
+    """Whether a stride's index takes neighbouring values. If not, rows are joined on purpose."""
     offset, inner = whole.pointer.offset, rest.pointer.offset
     assert isinstance(offset, Sum) and isinstance(inner, Sum)
     return whole.sizes == rest.sizes and any(

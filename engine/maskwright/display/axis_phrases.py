@@ -14,9 +14,10 @@ def spill_phrase(launch: Launch, spill: Spill, index: str) -> str:
             for each in launch.views
             if len(each.shape) == len(view.shape) and stride.value in each.strides
         )
+        axis = lender.strides.index(stride.value)
         return (
-            f"`{stride.name}` is {stride.value:,}, the stride of axis {lender.strides.index(stride.value)} "
-            f"of `{lender.name}`, but `{view.name}` has the strides ({listed(view.strides)})"
+            f"`{stride.name}` is {stride.value:,}, the stride of axis {axis} of `{lender.name}`, "
+            f"but `{view.name}` has the strides ({listed(view.strides)})"
         )
     inner = [
         (step, axis)
@@ -25,7 +26,8 @@ def spill_phrase(launch: Launch, spill: Spill, index: str) -> str:
     ]
     step, axis = max(inner, default=(1, len(view.shape) - 1))
     subject = f"`{index}`" if index else "the index"
-    return f"{subject} reaches {(spill.reach - 1) // max(step, 1):,}, and axis {axis} of `{view.name}` has {view.shape[axis]:,}"
+    last = (spill.reach - 1) // max(step, 1)
+    return f"{subject} reaches {last:,}, and axis {axis} of `{view.name}` has {view.shape[axis]:,}"
 
 
 def farthest_phrase(view: View, element: int) -> str:

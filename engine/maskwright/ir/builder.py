@@ -28,7 +28,7 @@ class Builder:
         self._serial += 1
         if len(type_.shape) > self.kernel.rank:
             self.kernel.rank = len(type_.shape)
-        return Node(op, args, type_, attr, self.label, self._serial)
+        return Node(op, args, type_, attr, self.label, self._serial, self.callers)
 
     def emit(self, op: Op, args: tuple[Node, ...], type_: Type, attr: Any = None) -> Node:
         node = self.make(op, args, type_, attr)
@@ -84,7 +84,6 @@ class Builder:
             values,
             operation,
             self.loops,
-            self.callers,
         )
         element = pointer.type.of(pointer.type.element)
         access.node = self.emit(Op(kind), (*access.inputs, *values), element, access)

@@ -21,6 +21,12 @@ class Node:
     attr: Any = None
     label: str = ""
     serial: int = 0  # the order of creation
+    callers: tuple[str, ...] = ()  # labels of the calls that lead to it, outermost first
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Its own, then those of its callers from the inside out."""
+        return (self.label, *reversed(self.callers))
 
 
 @dataclass(slots=True, eq=False)
@@ -34,7 +40,6 @@ class Access:
     values: tuple[Node, ...]  # a load's `other`, or the operands of a store or an atomic
     operation: str  # an atomic's, such as "add" or "cas"
     loops: tuple[Loop, ...]  # outermost first
-    callers: tuple[str, ...]
     node: Node = field(init=False)
 
     @property

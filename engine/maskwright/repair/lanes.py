@@ -76,7 +76,7 @@ def lanes_of(
     # A store that the kernel does not list changes no memory, and has its operands evaluated.
     spy = Access(
         -1, "store", access.form, access.pointer, access.mask, access.guard, tuple(extra), "",
-        access.loops, access.callers,
+        access.loops,
     )  # fmt: skip
     spy.node = replace(access.node, op=Op.STORE, args=(*spy.inputs, *extra), attr=spy)
     events: list[Event] = []

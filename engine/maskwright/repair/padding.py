@@ -7,6 +7,7 @@ from maskwright.ir.combiners import IDENTITIES, MAXIMA, MINIMA, Identity, identi
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Node
 from maskwright.ir.ops import DIVISIONS, Op
+from maskwright.ir.types import Type
 from maskwright.repair.all_sizes import users_in
 from maskwright.repair.site import FaultySite, access_of
 
@@ -43,7 +44,10 @@ def paddings(site: FaultySite) -> set[Padding]:
 
 
 def spell(site: FaultySite, filler: Padding) -> str:
-    type_, dtype = access_of(site.example).node.type, site.view.dtype
+    return literal(filler, access_of(site.example).node.type, site.view.dtype)
+
+
+def literal(filler: Padding, type_: Type, dtype: str = "") -> str:
     if not type_.is_int:
         return {"one": "1.0", "lowest": 'float("-inf")', "highest": 'float("inf")'}.get(
             filler, "0.0"

@@ -13,7 +13,7 @@ from maskwright.ir.locations import code_digest, place_of
 from maskwright.ir.nodes import Access
 from maskwright.model.budget import Budget, OutOfTime
 from maskwright.model.cache import digest
-from maskwright.model.launch import KernelId
+from maskwright.model.launch import KernelId, Place
 from maskwright.model.report import Related, Span
 from maskwright.model.results import (
     AnalysedLaunch,
@@ -22,6 +22,7 @@ from maskwright.model.results import (
     Results,
 )
 from maskwright.repair.site import RepairContext
+from maskwright.workspace.origins import is_project_file
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
@@ -74,6 +75,11 @@ class Context(RepairContext):
 
     def line_of(self, checked: AnalysedLaunch, label: str) -> Span:
         return self.workspace.line_span(place_of(checked.launch, label))
+
+    def users_place(self, checked: AnalysedLaunch, labels: Sequence[str]) -> Place:
+        """The innermost of a node's labels that is not in a library, such as Triton's `tl.sum`."""
+        places = (place_of(checked.launch, label) for label in labels)
+        return next((p for p in places if is_project_file(p.path)), checked.launch.kernel.place)
 
     def launched(
         self, checked: AnalysedLaunch, words: str = "launched here with {}"

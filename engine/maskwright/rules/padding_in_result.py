@@ -5,12 +5,15 @@ from functools import partial
 
 from maskwright.analysis.taint.padding_effect import Effect, padding_effect
 from maskwright.display.phrases import launch_phrase
-from maskwright.model.report import Related
+from maskwright.model.budget import Budget
+from maskwright.model.report import Fix, Related
 from maskwright.model.results import AnalysedLaunch
+from maskwright.repair.leave_out import without_padding
 from maskwright.rules.context import Context, call_lines, sound_launches
 from maskwright.rules.rule import Violation, rule
 
 _LAUNCHES = 3
+_FIX_S = 2.0
 _OPERATIONS = {"zero": "sum", "one": "product", "lowest": "maximum", "highest": "minimum"}
 
 
@@ -23,7 +26,7 @@ def check(context: Context) -> Iterator[Violation]:
 
 
 def _violation(context: Context, checked: AnalysedLaunch, effect: Effect) -> Violation:
-    place = users_place(context, checked.launch, effect.label)
+    place = context.users_place(checked, effect.labels)
     store = context.site(checked, effect.store)
     lines = [
         f"masked-off lanes enter this {_OPERATIONS.get(effect.identity, 'reduction')}, "
@@ -35,7 +38,9 @@ def _violation(context: Context, checked: AnalysedLaunch, effect: Effect) -> Vio
     related = [
         Related(context.site(checked, at), "its lanes are masked here") for at in effect.loads
     ]
-    fixes = without_padding(context, checked, effect, place) if context.job.fixes else ()
+    fixes: tuple[Fix, ...] = ()
+    if context.job.fixes:
+        fixes = without_padding(context, Budget(_FIX_S), checked, effect, place)
     return Violation(
         context.workspace.line_span(place),
         "\n".join(lines),

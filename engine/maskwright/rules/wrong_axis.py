@@ -25,7 +25,8 @@ def check(context: Context) -> Iterator[Violation]:
             view = launch.views[spill.view]
             lines = [
                 described(context, launch, spill),
-                f"so lanes for different indices share elements of {tensor_phrase(view)}; {launch_phrase(launch)}",
+                f"so lanes for different indices share elements of {tensor_phrase(view)}; "
+                f"{launch_phrase(launch)}",
                 *call_lines(checked),
             ]
             yield Violation(

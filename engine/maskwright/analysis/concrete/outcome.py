@@ -56,7 +56,7 @@ class Outcome:
         doubt = self.undecided if verdict == "unknown" else self.estimated
         return AccessFacts(
             label=access.node.label,
-            callers=access.callers,
+            callers=access.node.callers,
             kind=access.kind,
             form=access.form,
             masked=access.mask is not None,

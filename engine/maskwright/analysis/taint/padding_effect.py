@@ -7,7 +7,7 @@ accumulator that also has real lanes.
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache, partial, reduce
-from operator import and_
+from operator import and_, is_
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +35,9 @@ _SUSPECTS = 4
 
 
 class Effect(NamedTuple):
-    label: str  # of the operation that takes the padding in
+    labels: tuple[str, ...]  # of the operation that takes the padding in
     identity: Identity
-    is_reduction: bool
+    type: Type
     padding: float  # what a masked lane holds there
     loads: tuple[int, ...]  # the masked loads behind it
     store: int
@@ -70,7 +70,7 @@ def padding_effect(launch: Launch, facts: LaunchFacts, budget: Budget) -> Effect
             continue
         if not (difference := _difference(real, clean)):
             continue
-        # A maximum that a softmax takes away again is not the cause, so the last suspect is tried first.
+        # A maximum that a softmax takes away again is not the cause, so the last goes first.
         suspects = list(clean.changed)[::-1][:_SUSPECTS]
         alone = ((node, start(partial(is_, node))) for node in suspects if len(suspects) > 1)
         node = next(
@@ -79,11 +79,10 @@ def padding_effect(launch: Launch, facts: LaunchFacts, budget: Budget) -> Effect
         identity, behind = _identity(node), reachable([node]) & masked
         assert identity
         loads = tuple(sorted(load.attr.index for load in behind))
-        is_reduction = node.op in (Op.REDUCE, Op.SCAN)
         return Effect(
-            node.label,
+            node.labels,
             identity,
-            is_reduction,
+            node.args[0].type,
             clean.changed[node],
             loads,
             *difference,
@@ -96,7 +95,7 @@ def padding_effect(launch: Launch, facts: LaunchFacts, budget: Budget) -> Effect
 def is_cured(
     before: Launch, after: Launch, real: Collection[int], effect: Effect, budget: Budget
 ) -> bool:
-    """Whether an edited kernel stores what the first would without its padding. Raises OutOfTime."""
+    """Whether an edit stores what the kernel would without its padding. Raises OutOfTime."""
     clean = _Run(before, real, effect.program, budget, effect.scale, lambda node: True)
     edited = _Run(after, real, effect.program, budget, effect.scale, lambda node: False)
     is_comparable = (
