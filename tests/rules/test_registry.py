@@ -9,7 +9,7 @@ from maskwright.model.reasons import Why
 from maskwright.model.report import Failure, FailureKind
 from maskwright.rules import out_of_bounds
 from maskwright.rules.failures import finding_of
-from maskwright.rules.rule import all_rules, page_of
+from maskwright.rules.rule import all_rules, by_code, page_of
 from maskwright.workspace.files import Workspace
 from support.engine import check
 from support.front import BUGGY
@@ -26,7 +26,7 @@ def check(context):
 
 def test_rules_and_pages_match(request):
     pages = sorted((request.config.rootpath / "docs" / "codes").iterdir())
-    assert sorted(page_of(rule.code) for rule in all_rules()) == pages
+    assert sorted(map(page_of, by_code())) == pages
 
 
 @pytest.mark.parametrize("kind", FailureKind)

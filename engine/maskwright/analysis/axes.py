@@ -38,7 +38,7 @@ def spills(launch: Launch, budget: Budget) -> list[Spill]:
     """At most one for each access. Raises OutOfTime."""
     kernel = kernel_of(launch.ir)
     products = {
-        access: found for access in kernel.accesses if (found := _products(kernel, launch, access))
+        access: own for access in kernel.accesses if (own := _products(kernel, launch, access))
     }
     found: dict[int, Spill] = {}
     zeroed: set[Node] = set()

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from maskwright.display.merged import Merged
 from maskwright.display.phrases import fix_title
 from maskwright.model.report import Finding, Fix, Span
-from maskwright.rules.rule import Rule, all_rules, page_of
+from maskwright.rules.rule import Rule, by_code, page_of
 
 _LEVELS = {"error": "error", "warning": "warning", "info": "note", "hint": "note"}
 _BASE = "SRCROOT"
@@ -24,9 +24,7 @@ def render_sarif(merged: Merged) -> str:
     driver = {
         "name": "Maskwright",
         "version": version("maskwright"),
-        "rules": [
-            _rule(rule) for rule in sorted(all_rules(), key=lambda r: r.code) if rule.code in codes
-        ],
+        "rules": [_rule(rule) for rule in map(by_code().get, sorted(codes)) if rule],
     }
     run = {
         "tool": {"driver": driver},

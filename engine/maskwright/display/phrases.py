@@ -24,10 +24,6 @@ def tensor_phrase(view: View) -> str:
     return f"{view.name}: {view.dtype}[{listed(view.shape)}]"
 
 
-def grid_rank(launch: Launch) -> int:
-    return max((axis + 1 for axis, size in enumerate(launch.grid) if size != 1), default=1)
-
-
 def config_phrase(launch: Launch) -> str:
     """The autotune config, or else the constants that shape the tiles."""
     if launch.config:
@@ -37,7 +33,7 @@ def config_phrase(launch: Launch) -> str:
 
 
 def launch_phrase(launch: Launch) -> str:
-    grid = f"grid {launch.grid[: grid_rank(launch)]}"
+    grid = f"grid {launch.grid[: launch.grid_rank]}"
     config = config_phrase(launch)
     return f"{grid}, {config}" if config else grid
 

@@ -2,7 +2,7 @@
 
 from maskwright.model.report import Finding, Report
 from maskwright.rules.failures import finding_of
-from maskwright.rules.rule import all_rules
+from maskwright.rules.rule import by_code
 from maskwright.workspace.files import Workspace
 from maskwright.workspace.outline import Outline
 from maskwright.workspace.project import Project, read_project
@@ -21,7 +21,7 @@ def open_file(path: str, workspace: Workspace | None = None) -> Outline | Report
 
 
 def find_project(folder: str) -> Project:
-    return read_project(folder, lambda: [rule.code for rule in all_rules()])
+    return read_project(folder, lambda: list(by_code()))
 
 
 def mistakes_of(project: Project) -> tuple[Finding, ...]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from maskwright.model.launch import Place
 from maskwright.model.layout import Layout
+from maskwright.model.mismatch import Mismatch
 from maskwright.model.region import EMPTY, Region
 
 _MOST_EVENTS = 4000
@@ -69,7 +70,13 @@ class Used(NamedTuple):
     is_compared: bool = False
 
 
-Entry = Allocated | Launched | Operated | Lost | Used
+class Compared(NamedTuple):
+    """Comparisons with a reference were made to pass. They can really run, in so many seconds."""
+
+    mismatches: Callable[[float], Sequence[Mismatch]]
+
+
+Entry = Allocated | Launched | Operated | Lost | Used | Compared
 
 
 @dataclass(eq=False)
@@ -81,3 +88,7 @@ class Journal:
         self.is_closed |= len(self.entries) >= _MOST_EVENTS
         if not self.is_closed:
             self.entries.append(entry)
+
+    @property
+    def comparisons(self) -> list[Compared]:
+        return [entry for entry in self.entries if isinstance(entry, Compared)]

@@ -175,6 +175,10 @@ class Launch:
     compiler: Compiler | None = None
 
     @property
+    def grid_rank(self) -> int:
+        return max((axis + 1 for axis, size in enumerate(self.grid) if size != 1), default=1)
+
+    @property
     def views(self) -> tuple[View, ...]:
         """Every tensor that the kernel can reach: the arguments, then the exposed ones."""
         passed = (a.base if isinstance(a, Descriptor) else a for a in self.arguments)

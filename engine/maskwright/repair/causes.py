@@ -10,7 +10,7 @@ from maskwright.analysis.concrete.footprint import footprint_of
 from maskwright.analysis.concrete.tables import index_along
 from maskwright.analysis.symbolic.polynomials import Polynomials
 from maskwright.analysis.symbolic.walker import parts
-from maskwright.display.phrases import grid_rank, listed, plural
+from maskwright.display.phrases import listed, plural
 from maskwright.ir.dataflow import depends_on_data, origins
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Node, reachable
@@ -42,7 +42,7 @@ def wrong_grid(site: FaultySite) -> str:
             needed = max(needed, found.high + 1 if found.points else 0)
         x, y, z = (needed if at == axis else each for at, each in enumerate(launch.grid))
         if 0 < needed < size and is_clean(_facts(site, replace(launch, grid=(x, y, z)))):
-            along = f" along axis {axis}" if grid_rank(launch) > 1 else ""
+            along = f" along axis {axis}" if launch.grid_rank > 1 else ""
             return (
                 f"the grid is too large: it has {plural(size, 'program')}{along}, "
                 f"and `{site.view.name}` has work for {needed:,}"

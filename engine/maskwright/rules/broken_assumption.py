@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from maskwright.display.phrases import grid_rank, listed
+from maskwright.display.phrases import listed
 from maskwright.model.reasons import Why
 from maskwright.model.report import Span
 from maskwright.rules.context import Context
@@ -27,7 +27,7 @@ def check(context: Context) -> Iterator[Violation]:
             found.setdefault(span, Violation(span, str(doubt)))
         for broken in checked.facts.broken:
             span, program = context.line_of(checked, broken.label), broken.program
-            message = _MESSAGES[broken.kind].format(listed(program[: grid_rank(checked.launch)]))
+            message = _MESSAGES[broken.kind].format(listed(program[: checked.launch.grid_rank]))
             related = context.launched(checked, "launched with {}")
             found.setdefault(span, Violation(span, message, related))
     yield from found.values()

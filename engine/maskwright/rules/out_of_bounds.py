@@ -6,7 +6,7 @@ from functools import partial
 
 from maskwright.analysis.axes import spills
 from maskwright.display.axis_phrases import farthest_phrase
-from maskwright.display.phrases import config_phrase, grid_rank, index_phrase, launch_phrase, plural
+from maskwright.display.phrases import config_phrase, index_phrase, launch_phrase, plural
 from maskwright.ir.locations import place_of
 from maskwright.model.facts import AccessFacts, Fault
 from maskwright.model.launch import Launch, View
@@ -140,7 +140,7 @@ def _how_many(faults: list[SiteAccess], shown: SiteAccess) -> str:
 
 
 def _witness(launch: Launch, fault: Fault) -> str:
-    parts = [f"program {index_phrase(fault.program[: grid_rank(launch)])}"]
+    parts = [f"program {index_phrase(fault.program[: launch.grid_rank])}"]
     for label, iteration in fault.iterations:
         parts.append(f"iteration {iteration} of the loop on line {place_of(launch, label).line}")
     if fault.lane:

@@ -1,4 +1,4 @@
-"""`race`: two programs of a launch touch one element, one of them by a store, in no set order."""
+"""`race`: two programs, or two warps of one, touch an element in no set order, and one stores."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,7 +9,8 @@ from maskwright.analysis.concrete.sampling import Lanes, program_at, sample, som
 from maskwright.analysis.races.ordering import ordered_accesses
 from maskwright.analysis.races.overlaps import Overlap, Touch, overlaps
 from maskwright.analysis.races.stored_values import first_difference
-from maskwright.display.phrases import grid_rank, index_phrase, launch_phrase
+from maskwright.analysis.races.warps import WarpRace, warp_races
+from maskwright.display.phrases import index_phrase, launch_phrase
 from maskwright.ir.dataflow import controls, depends_on_data
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Access, Kernel, reachable
@@ -18,7 +19,7 @@ from maskwright.model.launch import Buffer, Launch
 from maskwright.model.report import Related
 from maskwright.model.results import AnalysedLaunch
 from maskwright.rules.context import Context, call_lines, typical_launches
-from maskwright.rules.rule import Violation, rule
+from maskwright.rules.rule import RuleStage, Violation, rule
 
 _LAUNCHES = 4
 _LANES = 1 << 18
@@ -34,6 +35,17 @@ def check(context: Context) -> Iterator[Violation]:
             for race in context.remembered(key, partial(_races, context, checked)) or ():
                 if not _may_be_the_guess(checked, race):
                     yield _finding(context, checked, race)
+
+
+@rule("race", "warning", stage=RuleStage.COMPILED, share=0.15, order=1)
+def between_warps(context: Context) -> Iterator[Violation]:
+    for checked, compiled in context.compiled.items():
+        launch = checked.launch
+        if not checked.faulty and (accesses := _suspects(kernel_of(launch.ir), checked)):
+            key = checked.key, launch.config, launch.num_warps, context.job.settings.target
+            compute = partial(warp_races, launch, accesses, compiled, context.budget.seconds)
+            for race in context.remembered(key, compute) or ():
+                yield _warp_finding(context, checked, race)
 
 
 def _may_be_the_guess(checked: AnalysedLaunch, race: Overlap) -> bool:
@@ -113,10 +125,9 @@ def _races_among(context: Context, launch: Launch, runs: list[Lanes]) -> Iterato
 
 def _finding(context: Context, checked: AnalysedLaunch, race: Overlap) -> Violation:
     launch = checked.launch
-    view, kind = launch.views[race.view], checked.facts.accesses[race.other.access].kind
-    element = f"element {(race.position - view.start) // view.itemsize:,} of `{view.name}`"
+    element, kind = _element(launch, race), checked.facts.accesses[race.other.access].kind
     programs = (program_at(touch.program, launch.grid) for touch in (race.store, race.other))
-    storer, other = (index_phrase(ids[: grid_rank(launch)]) for ids in programs)
+    storer, other = (index_phrase(ids[: launch.grid_rank]) for ids in programs)
     if kind == "store":
         message = f"programs {storer} and {other} store different values to {element}"
     else:
@@ -127,3 +138,25 @@ def _finding(context: Context, checked: AnalysedLaunch, race: Overlap) -> Violat
     span, store = (context.site(checked, touch.access) for touch in (race.other, race.store))
     related = () if store == span else (Related(store, f"program {storer} stores here"),)
     return Violation(span, "\n".join(lines), related + context.launched(checked))
+
+
+def _warp_finding(context: Context, checked: AnalysedLaunch, race: WarpRace) -> Violation:
+    launch, load, store = (
+        checked.launch,
+        *(context.site(checked, at) for at in (race.load, race.store)),
+    )
+    lines = [
+        f"warp {race.reader} reads {_element(launch, race)}, "
+        f"which warp {race.writer} of the same program stores to",
+        "no barrier orders them, so the result can vary: put `tl.debug_barrier()` between "
+        f"lines {min(load.line, store.line)} and {max(load.line, store.line)}; "
+        + launch_phrase(launch),
+        *call_lines(checked),
+    ]
+    related = Related(store, f"warp {race.writer} stores here"), *context.launched(checked)
+    return Violation(load, "\n".join(lines), related)
+
+
+def _element(launch: Launch, race: Overlap | WarpRace) -> str:
+    view = launch.views[race.view]
+    return f"element {(race.position - view.start) // view.itemsize:,} of `{view.name}`"

@@ -70,6 +70,11 @@ def all_rules() -> list[Rule]:
     return sorted(found, key=lambda each: (each.stage, each.order, each.code))
 
 
+def by_code() -> dict[str, Rule]:
+    """The first rule of each code. One may have a rule for each stage."""
+    return {each.code: each for each in reversed(all_rules())}
+
+
 def page_of(code: str) -> Path:
     """The page that explains a code."""
     shipped = _PACKAGE / "codes"

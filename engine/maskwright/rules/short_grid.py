@@ -7,7 +7,7 @@ from functools import partial
 from maskwright.analysis.written.short_grids import Shortfall, left_undone, shortfall
 from maskwright.analysis.written.touched import part_of
 from maskwright.display.elements import Elements
-from maskwright.display.phrases import grid_rank, launch_phrase
+from maskwright.display.phrases import launch_phrase
 from maskwright.model.budget import OutOfTime
 from maskwright.model.journal import Launched
 from maskwright.model.region import TooFragmented
@@ -58,7 +58,7 @@ def _violation(context: Context, checked: AnalysedLaunch, found: Shortfall) -> V
     launch, kind = checked.launch, checked.facts.accesses[found.access].kind
     view, call = launch.views[found.view], HostCall(context, launch)
     elements = Elements(found.region, part_of(view)).phrase(call.passed(view.name))
-    where = f" along axis {found.axis}" if grid_rank(launch) > 1 or found.axis else ""
+    where = f" along axis {found.axis}" if launch.grid_rank > 1 or found.axis else ""
     verb = "reads" if kind == "load" else "writes"
     lines = [
         f"the grid is too short{where}: no program {verb} {elements}",

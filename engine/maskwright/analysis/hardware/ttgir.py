@@ -21,6 +21,10 @@ _BUFFER_OPS = re.compile(r"amdg\w*\.buffer_(load|store|atomic)")
 _PLAIN_OPS = re.compile(r"tt\.(load|store|atomic)|ttg\.async_copy_global_to_local")
 _ELEMENTWISE = ("arith.", "math.", "tt.fp_to_fp", "tt.bitcast", "tt.extern_elementwise")
 _MATRIX_OPS = re.compile(r"dot|mma|tmem|local_alloc|local_store")
+# Whatever may go through shared memory, around which the compiler puts barriers.
+_SYNCING_OPS = re.compile(
+    r"barrier|dot|mma|tmem|local_|async|atomic|descriptor|tt\.(reduce|scan|histogram|gather|call)"
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class CompiledAccess:
     vector: int  # elements for each thread in one instruction
     is_buffer_op: bool
     conversion: Conversion | None  # of the value that it stores, or else of the one it loads
+    barriers: int  # how many ops come before it that may make all warps wait
+    repeats_barrier: bool  # one of those is in a loop with it
 
 
 Compiled = dict[int, CompiledAccess]  # by the index of the access
@@ -68,9 +74,13 @@ class _Reader:
         self.accesses: dict[tuple[Place | None, str], list[Operation]] = {}
         self._makers: dict[int, list[Operation | None]] = {}  # of each op's operands
         self._users: dict[int, list[Operation]] = {}
+        self._barriers: list[Operation] = []
+        self._barriers_before: dict[int, int] = {}
+        self._repeats_barrier: set[int] = set()
         module = IrModule(ttgir)
         for header in re.findall(r"^ *tt\.func .*", ttgir, re.MULTILINE):
             for op in self._walk(module.function(SYMBOL.findall(header)[0]), {}, None):
+                self._count_barriers(op)
                 if match := _BUFFER_OPS.match(op.name) or _PLAIN_OPS.match(op.name):
                     key = positions(ttgir).get(op.label), match[1] or "load"
                     self.accesses.setdefault(key, []).append(op)
@@ -85,7 +95,10 @@ class _Reader:
             conversion = self._conversion_after(op)
         else:
             conversion = self._conversion_before(self._stored(op), set())
-        return CompiledAccess(layout, vector, bool(_BUFFER_OPS.match(op.name)), conversion)
+        barriers = self._barriers_before[id(op)], id(op) in self._repeats_barrier
+        return CompiledAccess(
+            layout, vector, bool(_BUFFER_OPS.match(op.name)), conversion, *barriers
+        )
 
     def layout(self, op: Operation, at: int) -> LinearLayout | None:
         """The layout of one of the tensors in an op's signature."""
@@ -110,6 +123,18 @@ class _Reader:
                 self._users[id(op)] = [parent]
             scope.update(dict.fromkeys(op.results, op))
             yield op
+
+    def _count_barriers(self, op: Operation) -> None:
+        """For each op in order, a loop after those inside it."""
+        self._barriers_before[id(op)] = len(self._barriers)
+        if op.name == "ttg.convert_layout":
+            source, target = self.layout(op, 0), self.layout(op, -1)
+            self._barriers += [op] * (not (source and target) or source.leaves_warp_for(target))
+        elif _SYNCING_OPS.search(op.name):
+            self._barriers.append(op)
+        elif op.name in ("scf.for", "scf.while"):
+            inner = set(map(id, _inside(op)))
+            self._repeats_barrier |= inner if inner & set(map(id, self._barriers)) else set()
 
     def _stored(self, op: Operation) -> Operation | None:
         return self._makers[id(op)][0 if _BUFFER_OPS.match(op.name) else 1]
@@ -157,14 +182,19 @@ class _Reader:
             seen, pending = {id(conversion)}, [conversion]
             while pending:
                 op = pending.pop()
-                inner = (each for region in op.regions for block in region for each in block.ops)
                 if _MATRIX_OPS.search(op.name):
                     return True
-                for linked in filter(None, (*links.get(id(op), ()), *inner)):
+                for linked in filter(None, (*links.get(id(op), ()), *_inside(op))):
                     if id(linked) not in seen:
                         seen.add(id(linked))
                         pending.append(linked)
         return False
+
+
+def _inside(op: Operation) -> Iterator[Operation]:
+    for each in (each for region in op.regions for block in region for each in block.ops):
+        yield each
+        yield from _inside(each)
 
 
 def _shape(op: Operation) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from operator import and_
 from typing import NamedTuple
 
 from maskwright.analysis.concrete.addresses import Addresses
-from maskwright.analysis.taint.garbage import GarbageRun
+from maskwright.analysis.written.garbage import GarbageRun
 from maskwright.analysis.written.touched import (
     Reacher,
     Reaches,

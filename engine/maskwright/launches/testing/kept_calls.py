@@ -40,7 +40,7 @@ class TestCache:
 
     def add(self, path: str, entries: list[Entry], files: Set[str]) -> None:
         """A test's new calls replace its old ones. `files` are all that the tests have loaded."""
-        earlier, loaded = self.read(path), self._loaded_if_unedited(path)
+        earlier, loaded = self.read(path), self.loaded_if_unedited(path)
         origins = {entry.origin for entry in entries}
         kept = [e for e in earlier.entries if loaded is not None and e.origin not in origins]
         earlier = earlier if loaded is not None else Recording(path)
@@ -53,9 +53,9 @@ class TestCache:
 
     def is_fresh(self, path: str) -> bool:
         """Whether nothing that the tests loaded has been edited in a way that they could notice."""
-        return self._loaded_if_unedited(path) is not None
+        return self.loaded_if_unedited(path) is not None
 
-    def _loaded_if_unedited(self, path: str) -> list[str] | None:
+    def loaded_if_unedited(self, path: str) -> list[str] | None:
         with suppress(OSError, ValueError):
             state, names = json.loads(self._listing(path).read_text())
             return names if state == self._state(path, names) else None

@@ -42,18 +42,47 @@ def run_tests(
     send: Callable[[object], None],
 ) -> None:
     files = list(dict.fromkeys(candidate.path for candidate in candidates))
+    plugin = _Plugin(path, candidates, Chooser(kernels), budget_s, read, send)
+    if problem := run_pytest(files, plugin):
+        send(problem)
+
+
+def run_pytest(files: list[str], plugin: "QuietPlugin") -> Reason | None:
+    """Returns why pytest could not start."""
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     os.environ.pop("PYTEST_ADDOPTS", None)
     import_leniently(set(files))
-    plugin = _Plugin(path, candidates, Chooser(kernels), budget_s, read, send)
     with redirect_stderr(io.StringIO()) as printed:
         status = pytest.main([*_OPTIONS, files[0]], plugins=[plugin])
-    if status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):
-        last = (printed.getvalue().strip().splitlines() or [status.name.lower()])[-1]
-        send(Why.PYTEST_USAGE(last.removeprefix("E ").strip()[:_LONGEST]))
+    if status not in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):
+        return None
+    last = (printed.getvalue().strip().splitlines() or [status.name.lower()])[-1]
+    return Why.PYTEST_USAGE(last.removeprefix("E ").strip()[:_LONGEST])
 
 
-class _Plugin:
+class QuietPlugin:
+    """A subclass collects and runs the tests in `pytest_runtestloop`."""
+
+    def pytest_addhooks(self, pluginmanager: Any) -> None:
+        # A conftest.py may hold the hooks of an absent plugin.
+        pluginmanager.check_pending = lambda: None
+
+    def pytest_collection(self) -> bool:
+        return True  # files are collected one at a time, as they are needed
+
+    @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
+        """Stands in for pytest's own, which spends long on formatting tracebacks."""
+        if call.excinfo is not None:
+            self.stopped(item.nodeid.partition("[")[0], call.excinfo.value)
+        outcome = "passed" if call.excinfo is None else "failed"
+        return pytest.TestReport(item.nodeid, item.location, {}, outcome, "", call.when)
+
+    def stopped(self, test: str, error: BaseException) -> None:
+        pass
+
+
+class _Plugin(QuietPlugin):
     def __init__(
         self,
         path: str,
@@ -69,13 +98,6 @@ class _Plugin:
         self._budget_s = budget_s
         self._send = send
         self._recorder = Recorder(self._note, read, testing=True, cpu_is_gpu=False)
-
-    def pytest_addhooks(self, pluginmanager: Any) -> None:
-        # A conftest.py may hold the hooks of an absent plugin.
-        pluginmanager.check_pending = lambda: None
-
-    def pytest_collection(self) -> bool:
-        return True  # files are collected one at a time, while kernels are missing
 
     def pytest_runtestloop(self, session: Any) -> bool:
         launch_spy.spy_on_launches(self._recorder.around)
@@ -104,13 +126,8 @@ class _Plugin:
         with limit, self._recorder.watcher.watching():
             return (yield)
 
-    @pytest.hookimpl(tryfirst=True)  # type: ignore[untyped-decorator]
-    def pytest_runtest_makereport(self, item: Any, call: Any) -> Any:
-        """Stands in for pytest's own, which spends long on formatting tracebacks."""
-        if call.excinfo is not None:
-            self._send(_what_happened(item.nodeid.partition("[")[0], call.excinfo.value))
-        outcome = "passed" if call.excinfo is None else "failed"
-        return pytest.TestReport(item.nodeid, item.location, {}, outcome, "", call.when)
+    def stopped(self, test: str, error: BaseException) -> None:
+        self._send(_what_happened(test, error))
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:

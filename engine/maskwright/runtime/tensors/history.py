@@ -9,14 +9,14 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from maskwright.model.launch import Contents, Unavailable, Variation
+from maskwright.model.launch import Buffer, Contents, Launch, Unavailable, Variation
 from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout, bytes_of, zeroed
 
@@ -40,6 +40,12 @@ class Step(Protocol):
 
     def run(self, wanted: Version, deadline: float) -> None:
         """Resolve `wanted`, or leave it as it is if time runs out."""
+
+
+@runtime_checkable
+class LaunchStep(Protocol):
+    def launch_behind(self, wanted: Version) -> tuple[Launch, Buffer] | None:
+        """The launch, and its buffer for a version. None if it leaves that as it was."""
 
 
 class Version:
@@ -153,7 +159,7 @@ def resolve(wanted: Version, budget_s: float) -> bool:
     _deadlines.append(deadline)
     try:
         with untracked():
-            plan = _plan(wanted)
+            plan = plan_of(wanted)
             costs = {id(each.step): each.step.cost_s for each in plan if each.step}
             return now + sum(costs.values()) <= deadline and _carry_out(plan, deadline)
     finally:
@@ -171,7 +177,7 @@ def _carry_out(plan: list[Version], deadline: float) -> bool:
     return True
 
 
-def _plan(wanted: Version) -> list[Version]:
+def plan_of(wanted: Version) -> list[Version]:
     """The deferred versions that `wanted` needs, each after its own needs."""
     ordered: list[Version] = []
     seen: set[int] = set()

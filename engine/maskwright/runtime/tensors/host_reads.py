@@ -19,6 +19,7 @@ from maskwright.runtime.errors import UnknownValue
 from maskwright.runtime.tensors.agreement import DIFFERENCE
 from maskwright.runtime.tensors.allocation import allocation_of, skipped_version, snapshot
 from maskwright.runtime.tensors.branches import caller, passing_truth
+from maskwright.runtime.tensors.comparisons import difference_behind
 from maskwright.runtime.tensors.history import TOO_COSTLY, Snapshot, resolve, untracked
 from maskwright.runtime.tensors.journaling import JournalWriter
 from maskwright.runtime.tensors.operators import mapped
@@ -212,6 +213,8 @@ class Host:
         values = [self.quick(each) if isinstance(each, torch.Tensor) else each for each in pair]
         if any(value is None for value in values):
             if (passing := passing_truth(caller())) is not None or only_checked(caller()):
+                if passing is not False:
+                    self.writer.compared(pair, lambda *two: comparison(*two, *args[2:], **kwargs))
                 return passing is not False
             try:
                 values = mapped(pair, torch.Tensor, self.real)
@@ -238,7 +241,11 @@ class Host:
                 return agreed
 
         is_harmless = agreed is not None and only_checked(caller())
-        return Uncomputed(compute, agreed if is_harmless else None, integral)
+        number = Uncomputed(compute, agreed if is_harmless else None, integral)
+        if agreed is not None and self.writer.journal:
+            sides = difference_behind(then.version)
+            number.on_forced = lambda holds: self.writer.compared(sides, lambda *_: holds())
+        return number
 
     def _element(self, then: Snapshot, index: tuple[int, ...]) -> Any:
         with untracked():

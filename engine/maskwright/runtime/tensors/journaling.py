@@ -10,16 +10,18 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves
 
-from maskwright.model.journal import Allocated, Entry, Journal, Lost, Operated, Part, Used
+from maskwright.model.journal import Allocated, Compared, Entry, Journal, Lost, Operated, Part, Used
 from maskwright.model.launch import Place
 from maskwright.model.region import EMPTY, Region
-from maskwright.runtime.tensors.allocation import allocation_of, next_serial
-from maskwright.runtime.tensors.history import untracked
+from maskwright.runtime.tensors.allocation import allocation_of, next_serial, snapshot
+from maskwright.runtime.tensors.comparisons import MOST_ELEMENTS, Comparison
+from maskwright.runtime.tensors.history import Snapshot, untracked
 from maskwright.runtime.tensors.operators import Operator, mapped, tensors_in
 from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout, storage_of
 from maskwright.workspace.origins import frames, is_project_file, real_path
 
 _MOST_REPLAYED = 1 << 24  # elements of one tensor
+_MOST_COMPARISONS = 8
 
 
 class JournalWriter:
@@ -66,6 +68,19 @@ class JournalWriter:
             with torch._C.DisableTorchFunction():
                 parts = tuple(map(_part, filter(_is_plain, tree_leaves(values))))
             self.add(Used(parts, since, is_compared))
+
+    def compared(self, sides: Sequence[Any], holds: Callable[[Tensor, Tensor], bool]) -> None:
+        """Keep a comparison of two tensors, or snapshots of them, for later."""
+        if not self.journal or len(self.journal.comparisons) >= _MOST_COMPARISONS:
+            return
+        with torch._C.DisableTorchFunction():
+            kept = [snapshot(side) if _is_plain(side) else side for side in sides]
+        layouts = [side.layout for side in kept if isinstance(side, Snapshot)]
+        if len(layouts) != 2 or layouts[0].shape != layouts[1].shape:
+            return
+        is_workable = 0 < layouts[0].numel <= MOST_ELEMENTS and any(s.version.step for s in kept)
+        if is_workable and (place := _users_place()):
+            self.add(Compared(Comparison(kept, place, holds).mismatches))
 
 
 def _is_plain(value: Any) -> bool:

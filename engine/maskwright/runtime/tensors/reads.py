@@ -3,12 +3,14 @@
 import math
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 import numpy.testing
 import torch
+from torch.utils._pytree import tree_leaves
 
 from maskwright.runtime.patches import Patches
 from maskwright.runtime.tensors.agreement import assume
@@ -65,11 +67,28 @@ def install(patches: Patches, host: Host) -> None:
         host.writer.used((args, kwargs), 0, is_compared=True)
         if all(_quick(host, value) for value in (*args, *kwargs.values())):
             original(*args, **kwargs)
+        else:
+            pair = [*args[:2], *(kwargs.pop(n) for n in ("actual", "expected") if n in kwargs)]
+            holds = partial(_passes, original, args[2:], kwargs)
+            for sides in zip(*map(tree_leaves, pair), strict=False):
+                host.writer.compared(sides, holds)
 
     for name in ("assert_close", "assert_allclose"):
         patches.wrap(torch.testing, name, assert_alike)
     for name in _NUMPY_ASSERTS:
         patches.wrap(np.testing, name, assert_alike)
+
+
+def _passes(check: Any, args: Any, kwargs: dict[str, Any], *pair: Tensor) -> bool:
+    """Whether the values satisfy an assertion. One that the tensors' types fail says nothing."""
+
+    def accepts(*tensors: Tensor) -> bool:
+        with suppress(AssertionError):
+            check(*tensors, *args, **kwargs)
+            return True
+        return False
+
+    return accepts(*pair) or not accepts(*map(torch.zeros_like, pair))
 
 
 def _quick(host: Host, value: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from maskwright import analysis
-from maskwright.model.launch import Buffer, CompileFailure, Contents, Variation
+from maskwright.model.launch import Buffer, CompileFailure, Contents, Launch, Variation
 from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.compat.kernels.kernel_call import KernelCall
 from maskwright.runtime.tensors.allocation import allocation_of
@@ -111,6 +111,12 @@ class _KernelStep:
                 new = {launch.views[at].buffer for at in analysis.written_views(launch)}
                 self._written = {old for old, buffer in buffers.items() if buffer in new}
         return self._written
+
+    def launch_behind(self, wanted: Version) -> tuple[Launch, Buffer] | None:
+        if self.outputs[wanted] not in self.written() or self.call.ir is None:
+            return None
+        launch, buffers = self.call.launch()
+        return launch, buffers[self.outputs[wanted]]
 
     def needs(self, wanted: Version) -> Sequence[Version]:
         buffer = self.outputs[wanted]
