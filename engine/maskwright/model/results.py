@@ -32,6 +32,11 @@ class AnalysedLaunch:
     def faulty(self) -> bool:
         return any(access.fault for access in self.facts.accesses)
 
+    @property
+    def is_sound(self) -> bool:
+        """Whether a GPU would touch just what the analysis says."""
+        return not (self.faulty or self.doubts or self.facts.broken)
+
     def doubted(self, doubts: Mapping[int, Reason]) -> "AnalysedLaunch":
         """A copy in which the accesses with these indices are `unknown`."""
         accesses = tuple(
@@ -77,11 +82,9 @@ class Run(NamedTuple):
     )
     invents_indices: bool = False  # so what they leave out tells nothing of the code
 
-    def is_opaque(self, checked: AnalysedLaunch) -> bool:
-        """Whether nothing is to be concluded from what a launch touches."""
-        facts = checked.facts
-        is_invented = self.invents_indices and facts.read
-        return bool(checked.faulty or checked.doubts or facts.broken or is_invented)
+    def is_invented(self, checked: AnalysedLaunch) -> bool:
+        """Whether made-up indices decide what a launch touches."""
+        return self.invents_indices and bool(checked.facts.read)
 
 
 class SiteAccess(NamedTuple):

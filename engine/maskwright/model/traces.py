@@ -1,6 +1,6 @@
 """Where the integers of a launch came from, in terms of the call behind it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -35,6 +35,14 @@ class Origins:
     path: tuple[Condition, ...]
     values: Mapping[Atom, int]  # of the symbols, in the call that was made
 
+    def rounds_down(self, axis: int) -> bool:
+        """Whether the grid drops a remainder along an axis."""
+        pairs = (
+            (a.value(self.values), b.value(self.values))
+            for a, b in floors_in(self.grid[axis : axis + 1])
+        )
+        return any(size > 0 and size % tile for size, tile in pairs)
+
 
 class Role(NamedTuple):
     """What an integer tensor means to the kernels that load it.
@@ -68,6 +76,12 @@ def end_of(name: str, role: Role) -> Size:
     if role.kind == "offsets":
         return Size.symbol(f"{name}[-1]")
     return Size.symbol(f"({name} + {role.lengths}{role.prefixes and ' - '}{role.prefixes}).max()")
+
+
+def floors_in(sizes: Iterable[Size]) -> list[tuple[Size, Size]]:
+    """The dividend and divisor of each quotient that is not rounded up."""
+    quotients = sorted({atom for size in sizes for atom in size.atoms if atom.op == "//"})
+    return [(q.args[0], q.args[1]) for q in quotients if () not in q.args[0].terms]
 
 
 def is_free(condition: Condition | Size) -> bool:

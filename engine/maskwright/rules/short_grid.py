@@ -40,10 +40,14 @@ def short_launches(
         for at, serials in list(unlike.values())[:_CONFIGS]:
             checked = run.launches[at]
             line = checked.launch.kernel, checked.launch.stack[:1]
-            if line in seen or run.is_opaque(checked) or not context.is_here(checked):
+            if line in seen or not checked.is_sound or not context.is_here(checked):
                 continue
+            # Made-up lengths may not fit the grid, but a dropped remainder is the code's doing.
+            origins, axes = checked.launch.origins, [0, 1, 2]
+            if run.is_invented(checked):
+                axes = [axis for axis in axes if origins and origins.rounds_down(axis)]
             if found := context.remembered(
-                ("short", checked.key), partial(shortfall, checked, context.budget)
+                ("short", checked.key, axes), partial(shortfall, checked, axes, context.budget)
             ):
                 is_write = checked.facts.accesses[found.access].kind != "load"
                 with suppress(TooFragmented):

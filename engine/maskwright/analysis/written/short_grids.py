@@ -1,6 +1,6 @@
 """Finds work that one more program would do, within the bounds that the masks name."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,10 +26,10 @@ class Shortfall(NamedTuple):
     region: Region  # that the next programs would touch, and the grid's do not
 
 
-def shortfall(checked: AnalysedLaunch, budget: Budget) -> Shortfall | None:
+def shortfall(checked: AnalysedLaunch, along: Iterable[int], budget: Budget) -> Shortfall | None:
     """Raises OutOfTime."""
     kernel = kernel_of(checked.launch.ir)
-    axes = {node.attr for node in all_nodes(kernel) if node.op is Op.PROGRAM_ID}
+    axes = {node.attr for node in all_nodes(kernel) if node.op is Op.PROGRAM_ID} & set(along)
     return next(filter(None, (_along(checked.launch, axis, budget) for axis in sorted(axes))), None)
 
 

@@ -116,7 +116,7 @@ class Follower:
         checked, serials = configs[0]
         if not any(map(self._garbage.get, serials)):
             return
-        if any(self._run.is_opaque(each) for each, _ in configs):
+        if any(self._run.is_invented(each) or not each.is_sound for each, _ in configs):
             for at in checked.facts.written:
                 self._garbage.pop(serials[at], None)
             return

@@ -11,7 +11,7 @@ from maskwright.model.call import GRID
 from maskwright.model.launch import Launch, Place, Scalar
 from maskwright.model.results import CallAttempt, Run
 from maskwright.model.sizes import TRUE, Atom, Condition, Size, all_of, product
-from maskwright.model.traces import Premises, Role, is_free
+from maskwright.model.traces import Premises, Role, floors_in, is_free
 from maskwright.workspace.files import Workspace
 
 _ROLES = ("indices", "lengths", "prefixes", "starts", "offsets")  # a later one says more
@@ -92,9 +92,7 @@ class Demands:
     def floors(self) -> list[tuple[Size, Size]]:
         """The sizes that a grid, or a test on the way to it, divides without rounding up."""
         origins = [each for checked in self.attempt.checked if (each := checked.launch.origins)]
-        sizes = (size for o in origins for size in (*o.grid, *(c.size for c in o.path)))
-        quotients = sorted({atom for size in sizes for atom in size.atoms if atom.op == "//"})
-        return [(q.args[0], q.args[1]) for q in quotients if () not in q.args[0].terms]
+        return floors_in(size for o in origins for size in (*o.grid, *(c.size for c in o.path)))
 
     @cached_property
     def unpadded(self) -> list[Condition]:
