@@ -11,7 +11,8 @@ from benchmarks.analysis_times import job_for
 from maskwright import analysis
 from maskwright.model.cache import Cache
 from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
-from maskwright.runtime.capture.session import capturing
+from maskwright.model.reasons import Reason
+from maskwright.runtime.capture.session import Listener, capturing
 
 _SCRIPT = """\
 import torch
@@ -77,12 +78,9 @@ def cost_of(script: Path) -> Cost:
     return costs[-1]
 
 
-class _Listener:
+class _Listener(Listener):
     def __init__(self, handle: Callable[[Launch], None]) -> None:
         self._handle = handle
-
-    def wants(self, kernel: KernelId, is_further_config: bool) -> bool:
-        return True
 
     def launched(self, launch: Launch) -> None:
         self._handle(launch)
@@ -90,7 +88,7 @@ class _Listener:
     def refused(self, kernel: KernelId, failure: CompileFailure, config: str) -> None:
         raise failure
 
-    def blocked(self, what: str, place: Place | None) -> None:
-        raise RuntimeError(what)
+    def blocked(self, reason: Reason, place: Place | None) -> None:
+        raise RuntimeError(reason)
 
     shortened = blocked

@@ -1,6 +1,6 @@
 """Random kernels: the engine must agree with a run of every lane."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from math import prod
 
@@ -8,6 +8,10 @@ import numpy as np
 from hypothesis import given, note, settings
 
 from maskwright.analysis.concrete import counting, stepping, tables
+from maskwright.analysis.written.touched import reaches
+from maskwright.ir.flatten import kernel_of
+from maskwright.ir.locations import positions
+from maskwright.model.budget import Budget
 from maskwright.model.launch import Unavailable, View
 from maskwright.model.reasons import Why
 from support import brute_force
@@ -67,6 +71,38 @@ def test_verdicts_and_counts_are_right_and_nearly_all_decided(tmp_path):
     verdicts = compare(tmp_path)
     assert verdicts["unknown"] < verdicts.total() / 20
     assert min(verdicts["safe"], verdicts["out-of-bounds"]) > verdicts.total() / 8
+
+
+def test_touched_regions_are_right_and_mostly_exact(tmp_path):
+    exact = Counter()
+
+    def indices(region, width):
+        pairs = zip(region.starts // width, region.ends // width, strict=True)
+        return {index for pair in pairs for index in range(*pair)}
+
+    @settings(max_examples=EXAMPLES)
+    @given(cases())
+    def holds(case):
+        note(case.source + case.driver())
+        for launch, truth in zip(launches_of(tmp_path, case), true_counts(case), strict=True):
+            if any(count.outside for count in truth.values()):  # stray stores change what is read
+                continue
+            accesses, lines = kernel_of(launch.ir).accesses, positions(launch.ir)
+            sure, possible, unknown = defaultdict(set), defaultdict(set), set()
+            for (index, view), reach in reaches(launch, accesses, Budget(60)).items():
+                line, width = lines[accesses[index].node.label].line, launch.views[view].itemsize
+                sure[line] |= indices(reach.sure, width)
+                if reach.possible is None:
+                    unknown.add(line)
+                else:
+                    possible[line] |= indices(reach.possible, width)
+            for line in truth.keys() | sure.keys():
+                assert sure[line] <= truth[line].touched, line
+                assert line in unknown or truth[line].touched <= possible[line], line
+                exact[line not in unknown and sure[line] == possible[line]] += 1
+
+    holds()
+    assert exact[True] > 4 * exact[False]
 
 
 def test_nothing_wrong_is_claimed_when_tables_do_not_fit(tmp_path, monkeypatch):

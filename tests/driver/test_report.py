@@ -31,6 +31,7 @@ def test_a_finding_gives_the_whole_counter_example(tmp_path):
     assert tensor == "`x` is float32, shape (10, 12), strides (12, 1)"
     assert witness == (
         "4 lanes out of bounds, first in program 1, iteration 1 of the loop on line 9, lane (1, 4)"
+        "; the worst lane reaches index 10, and axis 0 has 10"
     )
     assert config.startswith("config: B=8")
     assert host == "launched at script.py:13"

@@ -40,7 +40,7 @@ def test_neither_a_tile_size_nor_a_product_stands_in_for_a_size_that_is_not_pass
         kernel[(1,)](torch.ones(4, 4), 2, 4, 4, 8)
         """,
     )
-    assert line.startswith("launched at")
+    assert line == "the index reaches 7, and axis 1 of `y` has 4"
 
 
 def test_the_host_shows_which_size_belongs_to_the_tensor(tmp_path):

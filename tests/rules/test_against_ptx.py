@@ -49,7 +49,7 @@ def test_widths_and_shared_memory(tmp_path, monkeypatch, body):
         lambda self: launches.extend(c.launch for c in self._state.results.launches),
     )
     report = report_of(write(tmp_path, TEMPLATE.format(body)))
-    ttgir = launches[0].compiler.layouts("sm_90")
+    ttgir = launches[0].compiler.assembly("ttgir")["ttgir"]
     compiled = compiled_accesses(launches[0], ttgir)
     load, store = (compiled[index] for index in sorted(compiled)[-2:])
 

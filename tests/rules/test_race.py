@@ -167,3 +167,25 @@ GUESSED = """
 def test_a_guess_with_unlike_tensors_shows_only_races_that_no_sizes_would_cure(tmp_path):
     checked(tmp_path, "race", quiet(GUESSED).replace("ROW", "row"))
     checked(tmp_path, "race", GUESSED.replace("ROW", "0"))
+
+
+IN_PLACE = """
+    @triton.jit
+    def reverse(x, BLOCK: tl.constexpr):
+        at = tl.arange(0, BLOCK)
+        mirrored = tl.load(x + BLOCK - 1 - at)  # expect: race
+        BETWEEN
+        tl.store(x + at, mirrored)
+
+    reverse[(1,)](floats(128), BLOCK=128, num_warps=WARPS)
+"""
+
+
+def test_warps_of_one_program_race(tmp_path):
+    text = IN_PLACE.replace("BETWEEN", "pass").replace("WARPS", "4")
+    assert "warp" in headline(checked(tmp_path, "race", text))
+
+
+@pytest.mark.parametrize(("between", "warps"), [("tl.debug_barrier()", "4"), ("pass", "1")])
+def test_a_barrier_or_a_single_warp_orders_them(tmp_path, between, warps):
+    checked(tmp_path, "race", quiet(IN_PLACE).replace("BETWEEN", between).replace("WARPS", warps))

@@ -187,7 +187,7 @@ def test_gluon(tmp_path):
     """
     two, four = run(tmp_path, source).launches
     assert "warpsPerCTA = [2]" in two.ir
-    assert "warpsPerCTA = [4]" in four.compiler.layouts("sm_90")
+    assert "warpsPerCTA = [4]" in four.compiler.assembly("ttgir")["ttgir"]
 
 
 @pytest.mark.parametrize(

@@ -142,8 +142,8 @@ def test_lowering_again_from_other_text(tmp_path):
 
 @pytest.mark.parametrize(("target", "named"), [("sm_80", "cuda:80"), ("gfx942", "hip:gfx942")])
 def test_layouts_for_any_target(tmp_path, target, named):
-    [launch] = run(tmp_path, "copied(torch.ones(1024, device='cuda'))").launches
-    text = launch.compiler.layouts(target)
+    [launch] = run(tmp_path, "copied(torch.ones(1024, device='cuda'))", target=target).launches
+    text = launch.compiler.assembly("ttgir")["ttgir"]
     assert named in text
     assert "#ttg.blocked" in text
     assert "script.py" in text

@@ -7,6 +7,7 @@ import textwrap
 from maskwright.driver.stages import check_file
 from maskwright.model.cache import Cache
 from maskwright.model.job import Job, Settings
+from maskwright.rules.rule import RuleStage, all_rules
 
 IMPORTS = """\
 import torch
@@ -18,16 +19,7 @@ def floats(*shape, dtype=torch.float32):
     return torch.empty(shape, dtype=dtype, device="cuda")
 
 """
-CODES = (
-    *("race", "size-dependent", "non-contiguous", "overflow-at-scale", "masked-waste"),
-    *(
-        "loop-not-unrolled",
-        "uncoalesced",
-        "layout-conversion",
-        "buffer-load",
-        "unstated-precondition",
-    ),
-)
+CODES = tuple(dict.fromkeys(each.code for each in all_rules() if each.stage > RuleStage.LIVE))
 
 
 class _Failures(logging.Handler):

@@ -8,7 +8,7 @@ import itertools
 import operator
 import sys
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -22,6 +22,7 @@ class Count:
     lanes: int = 0
     active: int = 0
     outside: int = 0
+    touched: set = field(default_factory=set)  # indices into the storage
 
 
 class Block:
@@ -123,6 +124,7 @@ def run(source, grid, arguments, name="kernel"):
         count.lanes += at.size
         count.active += int(live.sum())
         count.outside += sum(index not in pointer.elements for index in at[live].tolist())
+        count.touched.update(at[live].tolist())
         return at, live, value, live & (at >= 0) & (at < len(pointer.storage))
 
     def load(pointer, mask=True, other=0, boundary_check=(), padding_option=""):

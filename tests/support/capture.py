@@ -9,7 +9,7 @@ from maskwright.model.launch import Contents
 from maskwright.model.report import Finding
 from maskwright.rules.failures import finding_of
 from maskwright.runtime.capture.exceptions import describe_error
-from maskwright.runtime.capture.session import capturing
+from maskwright.runtime.capture.session import Listener, capturing
 from maskwright.workspace.files import Workspace
 
 HEADER = """\
@@ -34,7 +34,7 @@ def look(seen):
 
 
 @dataclass
-class Heard:
+class Heard(Listener):
     path: str
     unwanted: tuple = ()
     launches: list = field(default_factory=list)

@@ -8,7 +8,7 @@ import triton
 from maskwright.driver.stages import check_file
 from maskwright.model.cache import Cache
 from maskwright.model.job import Job, Settings
-from maskwright.runtime.capture.session import capturing
+from maskwright.runtime.capture.session import Listener, capturing
 
 HAS_BLOCK_POINTERS = tuple(map(int, triton.__version__.split(".")[:2])) < (3, 9)
 HEADER = "import torch\nimport triton\nimport triton.language as tl\n"
@@ -50,11 +50,8 @@ def check_marks(folder, source, **settings):
 def each_launch(path, handle):
     """Run a script, and call `handle` with each launch while its tensors can be read."""
 
-    class Listener:
+    class Handler(Listener):
         launched = staticmethod(handle)
-
-        def wants(self, kernel, is_further_config):
-            return True
 
         def refused(self, kernel, failure, config):
             raise failure
@@ -64,5 +61,5 @@ def each_launch(path, handle):
 
         shortened = blocked
 
-    with capturing(Listener(), Job(path, path.rpartition("/")[0]), Cache()) as session:
+    with capturing(Handler(), Job(path, path.rpartition("/")[0]), Cache()) as session:
         session.load(path, as_main=True)

@@ -1,6 +1,6 @@
 """Finds an index that leaves its axis: what is added to a stride's multiple spans more than it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from maskwright.analysis.concrete.events import Event
 from maskwright.analysis.concrete.sampling import observe
 from maskwright.analysis.concrete.tables import ZERO, Sum, TooBig
 from maskwright.analysis.concrete.values import both, sure
-from maskwright.ir.dataflow import controls
+from maskwright.ir.dataflow import all_nodes, controls
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Access, Kernel, Node, reachable
 from maskwright.ir.ops import ADDITIONS, MOVES, READS, Op
@@ -172,3 +172,39 @@ def _steps_by(whole: Event, rest: Event, stride: int) -> bool:
     return whole.sizes == rest.sizes and any(
         stride in _steps(term) for term in (offset - inner).terms()
     )
+
+
+class Borrowed(NamedTuple):
+    """An access steps along an axis by the stride of another tensor, though its own is passed."""
+
+    access: int
+    view: int
+    axis: int
+    stride: Scalar
+    own: Scalar
+    lender: int  # a view
+
+
+def borrowed_strides(launch: Launch) -> Iterator[Borrowed]:
+    kernel = kernel_of(launch.ir)
+    targets = Addresses(kernel, launch).targets
+    used = {access: set(_products(kernel, launch, access).values()) for access in kernel.accesses}
+    users: dict[Scalar, set[int]] = {}
+    for access, strides in used.items():
+        for stride in strides:
+            users.setdefault(stride, set()).update(targets(access))
+    read = {launch.arguments[node.attr] for node in all_nodes(kernel) if node.op is Op.PARAM}
+    scalars = [each for each in launch.arguments if isinstance(each, Scalar)]
+    for access, stride in ((a, s) for a, strides in used.items() for s in strides):
+        [at] = targets(access)
+        view, steps = launch.views[at], {each.value for each in used[access]}
+        owns = [s for s in scalars if s not in read or at in users.get(s, ())]
+        for lender in users[stride] - {at} if stride.value not in view.strides else ():
+            pairs = zip(view.shape, view.strides, launch.views[lender].strides, strict=False)
+            yield from (
+                Borrowed(access.index, at, axis, stride, own, lender)
+                for axis, (size, step, lent) in enumerate(pairs)
+                if lent == stride.value and size > 1 and step > 1 and step not in steps
+                for own in owns
+                if own.value == step
+            )

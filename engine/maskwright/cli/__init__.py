@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+from dataclasses import fields
 
 
 def main() -> int:
@@ -23,24 +24,19 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     if options.subcommand == "check":
         from maskwright.cli.check import Options, check
 
-        return check(
-            Options(
-                options.paths,
-                options.format,
-                options.fix,
-                options.diff,
-                options.show_output,
-                options.unsafe_fixes,
-            )
-        )
+        return check(Options(**{f.name: getattr(options, f.name) for f in fields(Options)}))
     if options.subcommand == "server":
         from maskwright_lsp.server import serve
 
         return serve()
-    if options.subcommand == "record":
-        command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    if options.subcommand in ("record", "verify"):
+        name, command = options.subcommand, options.command[options.command[:1] == ["--"] :]
         if not command:
-            parser.error("record needs a command, as in: maskwright record -- pytest tests")
+            parser.error(f"{name} needs a command, as in: maskwright {name} -- pytest tests")
+        if name == "verify":
+            from maskwright.cli.verify import verify
+
+            return verify(command, options.output)
         from maskwright.recording import record_command
 
         return record_command(command)
@@ -73,6 +69,22 @@ def _parser() -> argparse.ArgumentParser:
         "--show-output", action="store_true", help="pass what the checked code prints to stderr"
     )
 
+    check.add_argument(
+        "--target",
+        action="extend",
+        type=_targets,
+        help="such as sm_90 or sm_89,gfx942, in place of the setting",
+    )
+    check.add_argument("--stats", action="store_true", help="list every access, with its counts")
+    check.add_argument(
+        "--resources", action="store_true", help="compile every config, and list what each needs"
+    )
+    check.add_argument(
+        "--fail-on",
+        choices=("error", "warning"),
+        default="error",
+        help="the mildest finding that makes the exit status 1",
+    )
     server = subcommands.add_parser("server", help="run the language server on stdin and stdout")
     server.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # clients add it
 
@@ -82,4 +94,22 @@ def _parser() -> argparse.ArgumentParser:
         usage="maskwright record -- COMMAND...",
     )
     record.add_argument("command", nargs=argparse.REMAINDER, help="such as: pytest tests")
+    verify = subcommands.add_parser(
+        "verify",
+        help="on a GPU, compare each kernel's results with what its code says",
+        usage="maskwright verify [--output FOLDER] -- COMMAND...",
+    )
+    verify.add_argument(
+        "--output", default="maskwright-reproducers", metavar="FOLDER", help="for reproducers"
+    )
+    verify.add_argument("command", nargs=argparse.REMAINDER, help="such as: pytest tests")
     return parser
+
+
+def _targets(text: str) -> list[str]:
+    from maskwright.workspace.settings import TARGET
+
+    for name in (names := text.split(",")):
+        if not TARGET.fullmatch(name):
+            raise argparse.ArgumentTypeError(f"{name!r} is not like sm_90 or gfx942")
+    return names

@@ -5,7 +5,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from maskwright.cli import fixing
 from maskwright.cli.discovery import Targets, discover
@@ -14,16 +14,18 @@ from maskwright.cli.progress_line import Progress
 from maskwright.cli.sarif_format import render_sarif
 from maskwright.cli.summary import render_summary
 from maskwright.cli.terminal import Style, note, shown_path
-from maskwright.cli.text_format import render_text
+from maskwright.cli.text_format import render_resources, render_text
 from maskwright.display.merged import Merged, merge
 from maskwright.display.phrases import plural
 from maskwright.driver.opening import mistakes_of, open_file
 from maskwright.model.job import Job
 from maskwright.model.report import Report
 from maskwright.worker.client import Worker
+from maskwright.workspace.project import Project
 
 _MOST_AT_ONCE = 8
 _FIX_ROUNDS = 10
+_TABLE_S = 600.0  # of compiling, for one file
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,19 @@ class Options:
     diff: bool = False
     show_output: bool = False
     unsafe_fixes: bool = False
+    target: list[str] | None = None
+    stats: bool = False
+    resources: bool = False
+    fail_on: str = "error"
+
+    def job(self, path: str, project: Project) -> Job:
+        settings = project.settings
+        if self.target:
+            first, *others = dict.fromkeys(self.target)
+            settings = replace(settings, target=first, other_targets=tuple(others))
+        if self.resources:
+            settings = replace(settings, compile_budget_s=max(settings.compile_budget_s, _TABLE_S))
+        return Job(path, project.root, settings, prompt=False, all_configs=self.resources)
 
 
 def check(options: Options) -> int:
@@ -59,33 +74,38 @@ def check(options: Options) -> int:
     _write_results(merged, targets, options)
     if merged.incomplete or fixer.failed:
         return 2
-    return 1 if any(finding.severity == "error" for finding in merged.findings) else 0
+    return (
+        1
+        if any(finding.severity in ("error", options.fail_on) for finding in merged.findings)
+        else 0
+    )
 
 
 async def _check_and_fix(targets: Targets, options: Options, fixer: fixing.Fixer) -> list[Report]:
     worker = Worker(batch=len(targets.files) > 1, show_output=options.show_output)
     try:
-        reports = await _check_all(worker, targets, targets.files)
+        reports = await _check_all(worker, targets, options, targets.files)
         for _ in range(_FIX_ROUNDS if options.fix and not options.diff else 0):
             changed = fixer.write(list(reports.values()))
             if not changed:
                 break
             outdated = [path for path, report in reports.items() if changed & set(report.digests)]
-            reports |= await _check_all(worker, targets, outdated)
+            reports |= await _check_all(worker, targets, options, outdated)
         return list(reports.values())
     finally:
         worker.close()
 
 
-async def _check_all(worker: Worker, targets: Targets, paths: Iterable[str]) -> dict[str, Report]:
+async def _check_all(
+    worker: Worker, targets: Targets, options: Options, paths: Iterable[str]
+) -> dict[str, Report]:
     reports: dict[str, Report] = {}
     jobs = []
     for path in paths:
         if isinstance(opened := open_file(path), Report):
             reports[path] = opened
         else:
-            project = targets.files[path]
-            jobs.append(Job(path, project.root, project.settings, prompt=False))
+            jobs.append(options.job(path, targets.files[path]))
     waiting = iter(jobs)
 
     async def work() -> None:
@@ -120,7 +140,8 @@ def _write_results(merged: Merged, targets: Targets, options: Options) -> None:
         _write(render_sarif(merged))
     else:
         style = Style.of(sys.stderr if options.diff else sys.stdout)
-        text = render_text(merged, style, all_sites=set(targets.files) <= targets.named)
+        text = render_text(merged, style, options.stats)
+        text += render_resources(merged, style) if options.resources else ""
         text += render_summary(merged, style, len(targets.files), offer_fix=not options.fix)
         _write(text, to_stderr=options.diff)
 

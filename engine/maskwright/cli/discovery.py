@@ -12,8 +12,7 @@ from maskwright.workspace.walk import python_files
 @dataclass
 class Targets:
     files: dict[str, Project] = field(default_factory=dict)  # by resolved path
-    named: set[str] = field(default_factory=set)  # given as files, not found in a folder
-    excluded: set[str] = field(default_factory=set)  # named, but excluded by the settings
+    excluded: set[str] = field(default_factory=set)  # given as files, but excluded by the settings
 
 
 def discover(paths: list[str]) -> Targets:
@@ -26,8 +25,8 @@ def discover(paths: list[str]) -> Targets:
             excluded = project.excludes(path)
             if not excluded:
                 targets.files[path] = project
-            if not is_folder:
-                (targets.excluded if excluded else targets.named).add(path)
+            elif not is_folder:
+                targets.excluded.add(path)
     return targets
 
 

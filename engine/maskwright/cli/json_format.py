@@ -3,8 +3,9 @@
 import json
 
 from maskwright.display.merged import Merged
-from maskwright.display.phrases import assumptions_of
+from maskwright.display.phrases import assumptions_of, excess_phrase
 from maskwright.model.report import Finding, Fix, KernelSummary, Site, Span
+from maskwright.model.resources import ResourceRow
 
 
 def render_json(merged: Merged) -> str:
@@ -64,6 +65,25 @@ def _kernel(kernel: KernelSummary) -> dict[str, object]:
         "launches": kernel.launches,
         "source": kernel.source,
         "reason": str(kernel.reason or ""),
+        "resources": [_resources(row) for row in kernel.resources],
+    }
+
+
+def _resources(row: ResourceRow) -> dict[str, object]:
+    binary = row.binary
+    return {
+        "target": row.target,
+        "config": row.config,
+        "outcome": row.outcome,
+        "reason": f"it needs {excess_phrase(row.excess)}" if row.excess else binary.error,
+        "threads": binary.threads or None,
+        "shared_bytes": binary.shared_bytes,
+        "tensor_memory_columns": binary.tensor_columns,
+        "registers": binary.registers,
+        "spilled_bytes": binary.spilled_bytes,
+        "occupancy": row.occupancy,
+        "tensor_cores": binary.tensor_cores,
+        "vector_bytes": binary.vector_bytes,
     }
 
 

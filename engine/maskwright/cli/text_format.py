@@ -1,16 +1,19 @@
 """`--format text`: findings with their source lines, then a table of the sites."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import groupby
 
 from maskwright.cli.terminal import Style, printable, shown_path, width
+from maskwright.display import resource_table
 from maskwright.display.merged import Merged, is_unchecked
 from maskwright.display.phrases import (
     byte_size,
     estimated,
     fix_title,
+    listed,
     percentage,
     site_phrase,
 )
@@ -19,14 +22,24 @@ from maskwright.workspace.edits import patched
 from maskwright.workspace.text import SourceText
 
 _EXCERPT_LINES = 6
-_HEADINGS = ("line", "kernel", "op", "verdict", "lanes", "active", "bytes", "attempted", "")
-_WORD_COLUMNS = ("kernel", "op", "verdict", "")
+_HEADINGS: tuple[str, ...] = (
+    "line",
+    "kernel",
+    "op",
+    "verdict",
+    "lanes",
+    "active",
+    "bytes",
+    "attempted",
+    "",
+)
+_WORD_COLUMNS = ("kernel", "op", "verdict", "", "target", "outcome", "tensor cores", "config")
 
 _Sources = Callable[[str], SourceText]
 
 
 def render_text(merged: Merged, style: Style, all_sites: bool) -> str:
-    """The findings, then a table of the undecided sites, or of `all_sites`."""
+    """The findings, then the undecided sites by their reason, or a table of `all_sites`."""
     sources = cache(_source)
     # One missing module can stop hundreds of files, and is explained once.
     alike: dict[object, list[Finding]] = {}
@@ -40,10 +53,39 @@ def render_text(merged: Merged, style: Style, all_sites: bool) -> str:
     ]
     blocks.append([_hint(f, style) for f in merged.findings if f.severity == "hint"])
     checked = [site for site in merged.sites if not is_unchecked(site)]  # the summary has the rest
-    sites = [site for site in checked if all_sites or site.verdict == "unknown"]
-    for path, group in groupby(sites, key=lambda site: site.span.path):
-        blocks.append([style("bold", shown_path(path)), *_table(list(group), style)])
+    for path, group in groupby(checked if all_sites else (), key=lambda site: site.span.path):
+        blocks.append([style("bold", shown_path(path)), *_site_table(list(group), style)])
+    blocks.append([] if all_sites else list(_undecided(checked, style)))
+    return _joined(blocks)
+
+
+def render_resources(merged: Merged, style: Style) -> str:
+    return _joined(
+        [
+            style("bold", f"{shown_path(k.span.path)}:{k.span.line}: {printable(k.name)}"),
+            *_table([resource_table.HEADINGS, *map(resource_table.cells_of, k.resources)], style),
+        ]
+        for k in merged.kernels
+        if k.resources
+    )
+
+
+def _joined(blocks: Iterable[list[str]]) -> str:
     return "".join("\n".join(lines) + "\n\n" for lines in blocks if lines)
+
+
+def _undecided(sites: list[Site], style: Style) -> Iterator[str]:
+    by_reason: dict[str, list[Site]] = defaultdict(list)
+    for site in (each for each in sites if each.verdict == "unknown"):
+        by_reason[_reason(site)].append(site)
+    for reason, alike in by_reason.items():
+        yield f"{style('unknown', 'unknown')}: {reason}"
+        for path, group in groupby(alike, key=lambda site: site.span.path):
+            yield f"  {shown_path(path)}:{listed(dict.fromkeys(site.span.line for site in group))}"
+
+
+def _reason(site: Site) -> str:
+    return printable(str(site.reason or "").partition("\n")[0])
 
 
 def position(span: Span) -> str:
@@ -101,21 +143,30 @@ def _new_lines(fix: Fix, source: SourceText) -> list[str]:
     return [printable(line.rstrip()) for line in lines if line not in old][:_EXCERPT_LINES]
 
 
-def _table(sites: list[Site], style: Style) -> Iterator[str]:
-    rows = [_HEADINGS, *map(_cells, sites)]
+def _site_table(sites: list[Site], style: Style) -> Iterator[str]:
+    rows, first_lines = [_HEADINGS], dict[str, int]()
+    for site in sites:
+        reason = _reason(site)
+        repeated = f"as on line {first_lines[reason]}" if reason and reason in first_lines else ""
+        first_lines.setdefault(reason, site.span.line)
+        rows.append((*_cells(site), repeated or reason))
+    yield from _table(rows, style)
+    if not all(site.exact for site in sites):
+        yield style("dim", "  ~ marks an estimate")
+
+
+def _table(rows: list[tuple[str, ...]], style: Style) -> Iterator[str]:
+    """The first row has the headings."""
+    rows = [tuple(map(printable, row)) for row in rows]
     widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = []
-        for heading, cell, room in zip(_HEADINGS, row, widths, strict=True):
+        for heading, cell, room in zip(rows[0], row, widths, strict=True):
             padding = " " * (room - width(cell))
-            if row is _HEADINGS or heading == "verdict":
-                cell = cell and style(
-                    "dim" if row is _HEADINGS else cell.partition(" for ")[0], cell
-                )
+            if cell and (row is rows[0] or heading == "verdict"):
+                cell = style("dim" if row is rows[0] else cell.partition(" for ")[0], cell)
             cells.append(cell + padding if heading in _WORD_COLUMNS else padding + cell)
         yield ("  " + "  ".join(cells)).rstrip()
-    if not all(site.exact for site in sites):
-        yield style("dim", "  ~ marks an estimate")
 
 
 def _cells(site: Site) -> tuple[str, ...]:
@@ -127,9 +178,8 @@ def _cells(site: Site) -> tuple[str, ...]:
     )
     return (
         str(site.span.line),
-        printable(site.kernel),
+        site.kernel,
         site.op,
         site_phrase(site),
         *(estimated(count, site.exact) if site.lanes else "-" for count in counts),
-        printable(str(site.reason or "").partition("\n")[0]),
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from maskwright.model.launch import Launch, View
 from maskwright.model.report import Fix, Proof, Site
+from maskwright.model.resources import Excess
 from maskwright.model.sizes import LIMIT
 
 _ROLES = {
@@ -87,3 +88,10 @@ def assumptions_of(proof: Proof) -> list[str]:
         found.append(_ROLES[role.kind].format(name, role.lengths) + sentinels)
     found += ["the values that host code reads take the same branches"] * proof.follows_reads
     return [*found, f"sizes, grids and tensors are under 2^{LIMIT.bit_length() - 1}"]
+
+
+def excess_phrase(excess: Excess) -> str:
+    unit = {"shared memory": "bytes of ", "tensor memory": "columns of ", "threads": ""}
+    return (
+        f"{excess.needed:,} {unit[excess.resource]}{excess.resource}, and may have {excess.limit:,}"
+    )

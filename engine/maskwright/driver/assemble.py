@@ -8,6 +8,7 @@ from maskwright.display.phrases import launch_phrase, tensor_phrase
 from maskwright.driver.linter import Linter
 from maskwright.driver.state import CheckState
 from maskwright.model.facts import worst_verdict
+from maskwright.model.launch import Place
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import Finding, KernelSummary, LaunchSource, Report, Site, SiteRow
 from maskwright.model.results import AnalysedLaunch, Results, SiteAccess, SiteResult
@@ -141,6 +142,7 @@ def _kernel(
         bytes_written=sum(a.active_lanes * a.width * n for a, n in accesses if a.kind != "load"),
         exact=all(access.exact for access, n in accesses if n),
         example=state.examples.get((kernel, launches[0].source)),
+        resources=state.resources.get(Place(state.job.path, kernel.node.lineno), ()),
     )
 
 

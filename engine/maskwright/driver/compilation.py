@@ -1,8 +1,10 @@
 """Runs the compiler's passes in a process of their own, where they may crash or take too long."""
 
 import logging
+import math
+import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 
 from maskwright.analysis.hardware.ttgir import Compiled, compiled_accesses
@@ -10,6 +12,8 @@ from maskwright.driver.state import CheckState
 from maskwright.ir.locations import code_digest
 from maskwright.model.cache import digest
 from maskwright.model.launch import CompileFailure, Launch
+from maskwright.model.reasons import Why
+from maskwright.model.resources import Binary
 from maskwright.model.results import AnalysedLaunch
 from maskwright.runtime.capture.session import Session
 
@@ -37,7 +41,7 @@ def compiling(
         signal.setitimer(signal.ITIMER_PROF, seconds)
         with session.unguarded():
             for key, launch in missing.items():
-                send((key, _compiled(launch, target)))
+                send((key, _compiled(launch)))
 
     def finish() -> dict[AnalysedLaunch, Compiled]:
         if task:
@@ -52,14 +56,41 @@ def compiling(
         yield finish
 
 
-def _compiled(launch: Launch, target: str) -> Compiled:
+def _compiled(launch: Launch) -> Compiled:
     try:
         with suppress(CompileFailure):
-            return (
-                compiled_accesses(launch, launch.compiler.layouts(target))
-                if launch.compiler
-                else {}
-            )
+            stages = launch.compiler.assembly("ttgir") if launch.compiler else {}
+            return compiled_accesses(launch, str(stages["ttgir"])) if stages else {}
     except Exception:
         _log.exception("reading the compiler's layouts failed")
     return {}
+
+
+class Builder:
+    """Compiles launches to the end, for as long as `compile_budget_s` lasts."""
+
+    def __init__(self, state: CheckState, session: Session) -> None:
+        self._state, self._session = state, session
+        self._left_s = state.job.settings.compile_budget_s
+        self._built: dict[object, Binary | None] = {}
+
+    def build(self, launch: Launch, changes: Mapping[str, int] | None = None) -> Binary | None:
+        key, settings = (launch, str(changes)), self._state.job.settings
+        if key not in self._built and launch.compiler:
+            # Started in time, it may take longer. A change is tried only to explain a finding.
+            is_in_time = self._left_s > (-settings.compile_budget_s if changes else 0)
+            if is_in_time:
+                self._state.progress(Why.COMPILING(launch.kernel.name, settings.target))
+            started = _children_s()
+            with self._session.unguarded():
+                self._built[key] = launch.compiler.binary(settings.timeout_s * is_in_time, changes)
+            self._left_s -= _children_s() - started
+        return self._built.get(key)
+
+    def stop(self) -> None:
+        """From now on, give only what is on disk."""
+        self._left_s = -math.inf
+
+
+def _children_s() -> float:
+    return sum(os.times()[2:4])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from maskwright.analysis.hardware.ttgir import Compiled
-from maskwright.driver.compilation import compiling
+from maskwright.driver.compilation import Builder, compiling
 from maskwright.driver.state import CheckState
 from maskwright.launches.replay import Replayer
 from maskwright.model.budget import Budget
@@ -15,6 +15,7 @@ from maskwright.model.reasons import Why
 from maskwright.model.report import Failure, FailureKind, Finding, Note, Remedy, Span
 from maskwright.model.results import AnalysedLaunch, Results
 from maskwright.repair.propose import BUDGET_S
+from maskwright.rules.configs import dropped_faults, tables
 from maskwright.rules.context import Context, typical_launches
 from maskwright.rules.failures import finding_of
 from maskwright.rules.rule import Rule, RuleStage, all_rules
@@ -29,6 +30,7 @@ class Linter:
     def __init__(self, state: CheckState, replayer: Replayer) -> None:
         self._state, self._replayer = state, replayer
         self._remedies: dict[tuple[Span, str], Remedy] = {}
+        self._builder = Builder(state, replayer.session)
         ignored = state.job.settings.ignore
         self._rules = [rule for rule in all_rules() if rule.code not in ignored or rule.annotates]
 
@@ -58,6 +60,10 @@ class Linter:
         stretch = min(max(len(results.kernels) / _TYPICAL_KERNELS, 1), _MOST_STRETCH)
         whole_s, ignored = state.job.settings.analysis_budget_s * stretch, state.job.settings.ignore
         is_needed = any(rule.code not in ignored for rule in self._of_stage(RuleStage.COMPILED))
+        context = self._context(all_rules()[0], results)
+        if dropped := dropped_faults(context):
+            state.drop(dropped)
+            results = state.results
         launches = typical_launches(results, _COMPILED_LAUNCHES if is_needed else 0)
         with compiling(
             state, self._replayer.session, launches, whole_s * _COMPILER_SHARE
@@ -68,12 +74,20 @@ class Linter:
                     state.update(activity=Why.RUNNING_RULE(rule.code))
                     context = self._context(rule, results, Budget(whole_s * rule.share), compiled)
                     self._add(*self._run(rule, context))
+        if state.job.settings.compile_budget_s:
+            for rule in self._of_stage(RuleStage.BUILT):
+                self._add(*self._run(rule, self._context(rule, context.results)))
+            if not (state.job.prompt or state.job.all_configs):
+                self._builder.stop()
+            state.resources = tables(context)
 
     def _add(self, findings: list[Finding], notes: list[Note]) -> None:
-        """Add a rule's output to the report. Its first finding at a place stands."""
-        report, first = self._state.report, {each.span: each for each in reversed(findings)}
+        """Add a rule's output to the report. The first finding of a code at a place stands."""
+        report, first = self._state.report, dict[tuple[Span, str], Finding]()
+        for each in (*report.findings, *findings):
+            first.setdefault((each.span, each.code), each)
         all_notes = tuple(dict.fromkeys((*report.notes, *notes)))
-        self._state.update(findings=(*report.findings, *first.values()), notes=all_notes)
+        self._state.update(findings=tuple(first.values()), notes=all_notes)
         if findings:
             self._state.on_change(False)
 
@@ -107,4 +121,4 @@ class Linter:
     ) -> Context:
         state = self._state
         known = state.job, state.cache, state.workspace, results
-        return Context(*known, rule.code, budget or Budget(0), compiled or {})
+        return Context(*known, rule.code, budget or Budget(0), compiled or {}, self._builder.build)

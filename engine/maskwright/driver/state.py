@@ -11,9 +11,10 @@ from maskwright.analysis.recall import facts_of
 from maskwright.model.cache import Cache
 from maskwright.model.facts import Verdict, worst_verdict
 from maskwright.model.job import Job
-from maskwright.model.launch import Contents, Launch, Place, Unavailable
+from maskwright.model.launch import Contents, KernelId, Launch, Place, Unavailable
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import Failure, FailureKind, Fix, LaunchSource, Proof, Report, Span
+from maskwright.model.resources import ResourceRow
 from maskwright.model.results import AnalysedLaunch, Breach, Results, Run, SiteAccess, SiteResult
 from maskwright.workspace.files import Workspace
 from maskwright.workspace.outline import JitFunction, Outline
@@ -40,6 +41,8 @@ class CheckState:
         self._proofs: dict[Span, Proof] = {}
         self._breaches: list[Breach] = []
         self._runs: list[Run] = []
+        self._traced: dict[tuple[KernelId, tuple[Place, ...]], AnalysedLaunch] = {}
+        self.resources: dict[Place, tuple[ResourceRow, ...]] = {}  # by the kernel's `def`
 
     @property
     def results(self) -> Results:
@@ -47,7 +50,7 @@ class CheckState:
         sites = {span: SiteResult(span, tuple(each)) for span, each in list(self._sites.items())}
         found = tuple(self._failures), dict(self._proofs), tuple(self._breaches)
         runs = tuple(sorted(self._runs, key=lambda run: run.call is not None))
-        return Results(self.job.path, dict(self._repeats), sites, *found, runs)
+        return Results(self.job.path, dict(self._repeats), sites, *found, runs, dict(self._traced))
 
     def kernels(self) -> list[JitFunction]:
         """This file's compiled functions, without those that are only called by the others."""
@@ -116,6 +119,9 @@ class CheckState:
     def prove(self, span: Span, proof: Proof) -> None:
         self._proofs[span] = proof
 
+    def trace(self, checked: AnalysedLaunch) -> None:
+        self._traced.setdefault((checked.launch.kernel, checked.launch.stack[:1]), checked)
+
     def breach(self, breach: Breach) -> None:
         self._breaches.append(breach)
 
@@ -133,10 +139,15 @@ class CheckState:
 
     def forget(self, launches: Container[AnalysedLaunch]) -> None:
         """Take launches back, as when real ones replace guesses."""
+        self._runs = [run for run in self._runs if run.call is None]
+        self.drop(launches)
+
+    def drop(self, launches: Container[AnalysedLaunch]) -> None:
+        """Take away what some launches showed."""
+        self._breaches = [each for each in self._breaches if each.visit.checked not in launches]
         self._forgotten |= {(key, kept.call): kept for key, kept in self._kept.items()}
         self._kept = {key: kept for key, kept in self._kept.items() if kept not in launches}
-        self._repeats = Counter({kept: self._repeats[kept] for kept in self._kept.values()})
-        self._runs = [run for run in self._runs if run.call is None]
+        self._repeats = Counter({c: n for c, n in self._repeats.items() if c not in launches})
         self._sites = _without(self._sites, lambda visit: visit.checked in launches)
         self.launches_of = _without(self.launches_of, lambda checked: checked in launches)
         left = {(k, each.source) for k, group in self.launches_of.items() for each in group}

@@ -43,7 +43,7 @@ def regroup(nodes: Sequence[Node], like: Sequence[Operand]) -> list[Operand]:
 
 def advanced(build: Builder, window: BlockPointer, steps: Sequence[Node]) -> BlockPointer:
     moved = zip(window.offsets, steps, strict=True)
-    offsets = tuple(build.emit(Op.ADDI, (at, _widen(build, by)), I64) for at, by in moved)
+    offsets = tuple(build.emit(Op.ADDI, (at, widen(build, by)), I64) for at, by in moved)
     return replace(window, offsets=offsets)
 
 
@@ -51,7 +51,7 @@ def block_pointer(build: Builder, operands: Sequence[Node], block: tuple[int, ..
     """A BlockPointer from a base, a shape, strides and, if there are any, offsets."""
     rank = len(block)
     base, *rest = operands
-    offsets = tuple(_widen(build, offset) for offset in rest[2 * rank :])
+    offsets = tuple(widen(build, offset) for offset in rest[2 * rank :])
     return BlockPointer(base, tuple(rest[:rank]), tuple(rest[rank : 2 * rank]), offsets, block)
 
 
@@ -67,15 +67,15 @@ def tile(
     pointer: Node = window.base
     mask = None
     for axis, start in enumerate(starts):
-        index = _widen(build, start)
+        index = widen(build, start)
         if not start.type.shape:
-            lanes = _widen(build, build.arange(block[axis]))
+            lanes = widen(build, build.arange(block[axis]))
             index = build.emit(Op.ADDI, (index, lanes), lanes.type)
         index = build.permute(index, (axis,), block)
-        offset = build.emit(Op.MULI, (index, _widen(build, window.strides[axis])), wide)
+        offset = build.emit(Op.MULI, (index, widen(build, window.strides[axis])), wide)
         pointer = build.emit(Op.ADDPTR, (pointer, offset), pointer.type._replace(shape=block))
         if axis in checked:
-            size = _widen(build, window.shape[axis])
+            size = widen(build, window.shape[axis])
             mask = build.both(
                 mask, build.emit(Op.CMPI, (index, build.constant(0, I64)), flags, "sge")
             )
@@ -83,7 +83,7 @@ def tile(
     return pointer, mask
 
 
-def _widen(build: Builder, value: Node) -> Node:
+def widen(build: Builder, value: Node) -> Node:
     return value if value.type.bits == 64 else build.emit(Op.EXTSI, (value,), value.type.of("i64"))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from maskwright.ir.ops import Op
 from maskwright.ir.types import Type
@@ -95,12 +95,22 @@ class Combiner:
     results: list[Node]
 
 
+class Requirement(NamedTuple):
+    """What the copy engine asks of one use of a descriptor."""
+
+    kind: Literal["base", "stride", "extent", "box", "offset", "sign", "tail"]
+    axis: int
+    access: Access
+    node: Node  # an ASSUME of a condition, a guard, and the number that the condition is about
+
+
 @dataclass(eq=False)
 class Kernel:
     parameters: list[Node] = field(default_factory=list)
     body: list[Step] = field(default_factory=list)
     accesses: list[Access] = field(default_factory=list)
     assumptions: list[Node] = field(default_factory=list)  # assert and assume nodes
+    requirements: list[Requirement] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
     rank: int = 1  # the highest of any tile
 

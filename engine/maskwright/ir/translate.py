@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from maskwright.ir import block_pointers
+from maskwright.ir import block_pointers, descriptor_rules
 from maskwright.ir.block_pointers import BlockPointer, Operand
 from maskwright.ir.builder import Builder
 from maskwright.ir.nodes import Node
@@ -254,9 +254,11 @@ def _copy_block(build: Builder, op: Operation, window: Operand, *rest: Node) -> 
     if loads:
         with build.guarded(rest[-1]):
             build.access("load", pointer, mask, (), form="descriptor")
+            descriptor_rules.require(build, window, rest[:rank])
     else:
         value = build.opaque(pointer.type.of(pointer.type.element), _SHARED)
         build.access("store", pointer, mask, (value,), form="descriptor")
+        descriptor_rules.require(build, window, rest[:rank])
     return []
 
 
@@ -292,4 +294,5 @@ def _descriptor_access(
     done = build.access(
         "atomic" if atomic else kind, pointer, mask, values, operation, "descriptor"
     )
+    descriptor_rules.require(build, window, rest[:rank])
     return [done] if op.results else []

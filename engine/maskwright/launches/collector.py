@@ -46,6 +46,7 @@ class Sink(Protocol):
 
     def prove(self, span: Span, proof: Proof) -> None: ...
 
+    def trace(self, checked: AnalysedLaunch) -> None: ...
     def breach(self, breach: Breach) -> None: ...
 
     def follow(self, run: Run) -> None: ...
@@ -70,12 +71,14 @@ class Collector(Listener):
         hold: bool = False,
         configs: Configs = "all",
         patience_s: float = math.inf,
+        other_files: bool = False,
     ) -> None:
         """With `hold`, nothing counts until it is kept. See `Replayer.attempt` for the rest."""
         self.attempt = attempt
         self.launched_at = -math.inf  # the latest launch, on the monotonic clock
         self._check, self._hold, self._configs = check, hold, configs
         self._patience = Budget(patience_s)
+        self._other_files = other_files or attempt.source == "script"
         self._pending: list[tuple[int, tuple[int, ...]]] = []  # see `Launched.configs`
         self.journal = attempt.journal if check.job.advice and configs != "none" else None
 
@@ -87,7 +90,7 @@ class Collector(Listener):
         is_left_out = self._configs == "none" or (self._configs == "first" and is_further_config)
         if is_left_out or (again and not self._patience.left):
             return False
-        return self.attempt.source == "script" or concerns_file(self._check, kernel)
+        return self._other_files or concerns_file(self._check, kernel)
 
     def launched(self, launch: Launch) -> None:
         checked = self._check.analyse(launch, self.attempt.source, self.attempt.label)

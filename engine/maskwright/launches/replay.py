@@ -65,18 +65,20 @@ class Replayer:
         limit_s: float = math.inf,
         processor_s: float = math.inf,
         symbols: Family | None = None,
+        other_files: bool = False,
     ) -> CallAttempt:
         """Make a call. Whatever it raises is returned in the attempt.
 
         Past `patience_s` of processor time, only the first config of each kernel is analysed.
         Past `limit_s` by the wall clock, or `processor_s`, it is interrupted.
-        With `symbols`, its launches get their origins.
+        With `symbols`, its launches get their origins. With `other_files`, their kernels count too.
         """
 
         def once() -> CallAttempt:
             named = label or ("" if configs == "none" else spell_with_gradients(call))
             attempt = CallAttempt(source, named, call=call)
-            with self.session.listening(Collector(self.check, attempt, True, configs, patience_s)):
+            collector = Collector(self.check, attempt, True, configs, patience_s, other_files)
+            with self.session.listening(collector):
                 try:
                     self._require_defined(call)
                     names = self.namespace(call.path)

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 @dataclass(frozen=True)
 class Settings:
     target: str = "sm_90"
+    other_targets: tuple[str, ...] = ()  # where `target` is set to a list
     timeout_s: float = 30.0  # for running one file's code
     memory_mb: int = 8192  # resident memory of the process that runs it
     analysis_budget_s: float = 2.0  # for each launch
     test_budget_s: float = 60.0  # for the project's tests, for each file; 0 turns them off
+    compile_budget_s: float = 10.0  # for the compiler, for each file and target; 0 turns it off
     infer: bool = True
     enable: tuple[str, ...] = ()  # codes that are off by default
     ignore: tuple[str, ...] = ()
@@ -24,3 +26,4 @@ class Job:
     fixes: bool = True  # look for fixes once the verdicts are out
     advice: bool = True  # run the checks beyond bounds once the verdicts are out
     prompt: bool = True  # someone waits for the first verdicts, so guess while tests are pending
+    all_configs: bool = False  # compile every config, and not only until one fits

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from maskwright.model.layout import Layout
 from maskwright.model.reasons import Reason, Why
+from maskwright.model.resources import Binary
 from maskwright.model.sizes import Size
 from maskwright.model.traces import Origins
 
@@ -68,6 +69,7 @@ class Buffer:
     fetch: Callable[[], Contents | Unavailable]
     fetched: Contents | Unavailable | None = None
     serial: int = 0  # the same for all launches on this allocation
+    on_host: bool = False  # and not pinned, so that the GPU cannot reach it
 
     def contents(self) -> Contents | Unavailable:
         if self.fetched is None:
@@ -96,6 +98,11 @@ class View(Layout):
     @property
     def address(self) -> int:
         return self.buffer.address + self.start
+
+    @property
+    def is_freed(self) -> bool:
+        """Whether its storage has been resized, and no longer holds it."""
+        return self.numel > 0 and self.start + self.span * self.itemsize > self.buffer.nbytes
 
 
 @dataclass(frozen=True)
@@ -137,8 +144,14 @@ class Compiler(Protocol):
         Raises `CompileFailure`.
         """
 
-    def layouts(self, target: str) -> str:
-        """The TTGIR text, with locations, for a target such as "sm_90" or "gfx942"."""
+    def assembly(self, last: str) -> dict[str, str | bytes]:
+        """What each stage gives, such as "ttgir" or "ptx", up to one. Raises `CompileFailure`."""
+
+    def binary(self, seconds: float, changes: Mapping[str, int] | None = None) -> Binary | None:
+        """From disk, or compiled in a process of its own; None if that takes longer, or crashes.
+
+        `changes` gives constexprs and options other values.
+        """
 
 
 class CompileFailure(Exception):
@@ -149,6 +162,15 @@ class CompileFailure(Exception):
         super().__init__(message)
         self.message, self.place = message, place
         self.lines = lines or (place.line,)  # from the kernel's own, in through its helpers
+
+
+class Tuned(NamedTuple):
+    """The autotuned call of which a launch is one config."""
+
+    serial: int
+    configs: int
+    is_timed: bool  # so each config runs many times
+    restored: frozenset[str] | None  # the parameters that are reset in between; None if hooks may
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +186,12 @@ class Launch:
     # Constexprs, and scalars that Triton specialised away, by parameter name.
     constants: Mapping[str, int | float | bool | str | None] = field(default_factory=dict)
     config: str = ""  # the autotune config, such as "BM=8, BK=64, num_warps=4"
+    tuned: Tuned | None = None
     num_warps: int = 4
+    num_stages: int = 1
+    num_ctas: int = 1
+    has_allocator: bool = True  # from `triton.set_allocator`
+    is_interpreted: bool = False  # the code asks for Triton's interpreter, which needs no GPU
     # The user's frames that led here, innermost (the `kernel[grid](...)` line) first.
     stack: tuple[Place, ...] = ()
     # Tensors whose address the host took with `data_ptr()`, which a kernel may find in a table.

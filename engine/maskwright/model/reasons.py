@@ -84,6 +84,8 @@ class Why(Enum):
     WRITES_BUDGET = "following the launch's writes would take longer than the analysis budget"
     WRITES_TOO_BIG = "the tensors that the launch writes are too large to follow"
     RANDOM_FLOATS = "an address depends on float values, which are not kept with a call"
+    FREED = "the storage of `{}` has been freed"
+    DESCRIPTOR_REFUSED = "Triton refuses this descriptor: {}"
     ASSUMED = "the launch may depend on a value in line {} of {} that is not known: the values {}"
     SKIPPED_PASSES = "the launch may depend on the passes of a long loop that were skipped"
     NOT_INSTALLED = "the launch may depend on `{}`, which is not installed"
@@ -149,6 +151,8 @@ class Why(Enum):
     PADDING_STORED = "what its masked lanes hold reaches line {}"
     REJECTS_CALLS = "calls of another form than the one shown may fail it"
     SHARED_QUOTIENT = "the quotient may serve as more than the grid"
+    MUST_START_AT_ZERO = "it is right only if the tensor always starts as zeros"
+    MAY_BE_SLOWER = "it has not been timed"
     NOT_RUN = "the fixed kernel could not be run to see where its masked lanes go"
 
     # What a check is doing.
@@ -161,6 +165,7 @@ class Why(Enum):
     RUNNING_TEST = "running {}"
     PROVING_FIXES = "proving fixes ({} of {})"
     RUNNING_RULE = "checking for {}"
+    COMPILING = "compiling `{}` for {}"
 
     # Failures, each of which becomes a finding.
     UNREADABLE = "cannot read the file: {}"
@@ -225,5 +230,5 @@ class Why(Enum):
     BAD_VALUE = "`{}` must be {}, not {}"
     A_FLAG, A_COUNT = "true or false", "a whole number above 0"
     A_LIST = 'a list of strings, such as ["a", "b"]'
-    A_TARGET = 'a GPU architecture, such as "sm_90" or "gfx942"'
+    A_TARGET = 'a GPU architecture, such as "sm_90" or "gfx942", or a list of them'
     SECONDS, POSITIVE_SECONDS = "a number of seconds, 0 or more", "a number of seconds above 0"

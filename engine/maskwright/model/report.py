@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from maskwright.model.facts import AccessKind, Verdict
 from maskwright.model.launch import Place
 from maskwright.model.reasons import Reason
+from maskwright.model.resources import ResourceRow
 from maskwright.model.traces import Role
 
 Severity = Literal["error", "warning", "info", "hint"]
@@ -113,6 +114,7 @@ class KernelSummary:
     bytes_written: int = 0
     exact: bool = True
     example: Fix | None = None  # writes an example comment from the inferred or recorded call
+    resources: tuple[ResourceRow, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ class FailureKind(Enum):
     UNREADABLE, SYNTAX, SETTING, ENVIRONMENT, IMPORT, PARTIAL_IMPORT, SCRIPT, EXAMPLE = range(8)
     COMPILE, GUESS_COMPILE, UNKNOWN_VALUE, DAMAGED_RECORDING, STALE_RECORDING = range(8, 13)
     BLOCKED, BLOCKED_ELSEWHERE, BLOCKED_FATALLY, SHORTENED = range(13, 17)
-    TIMEOUT, STILL_LAUNCHING, MEMORY, CRASH, INTERNAL = range(17, 22)
+    TIMEOUT, STILL_LAUNCHING, MEMORY, CRASH, INTERNAL, DESCRIPTOR = range(17, 23)
 
 
 COMPILE_ERRORS = (FailureKind.COMPILE, FailureKind.GUESS_COMPILE)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from maskwright.model.call import Call, Tensor
 from maskwright.model.facts import AccessFacts, Fault, LaunchFacts, Verdict, worst_verdict
 from maskwright.model.journal import Journal
-from maskwright.model.launch import CompileFailure, KernelId, Launch, View
+from maskwright.model.launch import CompileFailure, KernelId, Launch, Place, View
 from maskwright.model.reasons import Reason
 from maskwright.model.report import Failure, FailureKind, LaunchSource, Proof, Span
 from maskwright.model.traces import Guard, Premises
@@ -134,6 +134,10 @@ class Results:
     proofs: Mapping[Span, Proof] = field(default_factory=dict)
     breaches: tuple[Breach, ...] = ()
     runs: tuple[Run, ...] = ()  # the user's own first
+    # One launch with origins, for each kernel and line that launches it.
+    traced: Mapping[tuple[KernelId, tuple[Place, ...]], AnalysedLaunch] = field(
+        default_factory=dict
+    )
 
     def failed(self, *kinds: FailureKind) -> list[Failure]:
         return [failure for failure in self.failures if failure.kind in kinds]

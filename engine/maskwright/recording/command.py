@@ -14,18 +14,15 @@ from maskwright.recording.store import Store
 from maskwright.workspace.project import project_root
 
 _MOST_ENTRIES = 64  # for each file
-_CANNOT_RUN = 2
+CANNOT_RUN = 2
 
 
 def record_command(command: list[str]) -> int:
     """Returns the command's exit status."""
     store = Store.of_project(str(project_root(Path.cwd())))
     with tempfile.TemporaryDirectory(prefix="maskwright-record-") as folder:
-        try:
-            status = _run(command, folder)
-        except OSError as error:
-            _say(f"cannot run `{command[0]}`: {error.strerror}")
-            return _CANNOT_RUN
+        if (status := run_watched(command, folder, "maskwright.recording.inside")) is None:
+            return CANNOT_RUN
         files = sorted(Path(folder).iterdir())
         found = format.entries_by_file(x for file in files for x in file.read_bytes().splitlines())
     origin = _name_of(command)
@@ -34,7 +31,7 @@ def record_command(command: list[str]) -> int:
             _add(store, path, [replace(entry, origin=origin) for entry in entries])
     except OSError as error:
         _say(f"cannot write to {store.folder}: {error.strerror}")
-        return status or _CANNOT_RUN
+        return status or CANNOT_RUN
     _say(_summary(found, store))
     return status
 
@@ -47,10 +44,16 @@ def _name_of(command: list[str]) -> str:
     return " ".join(map(os.path.basename, [command[0], *scripts[:1]]))
 
 
-def _run(command: list[str], journals: str) -> int:
+def run_watched(command: list[str], folder: str, watcher: str) -> int | None:
+    """Runs a command, whose Pythons call `start(folder)` of a module. None if it cannot start."""
     paths = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH")]
-    extra = {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "MASKWRIGHT_JOURNALS": journals}
-    process = subprocess.Popen(command, env={**os.environ, **extra}, close_fds=False)
+    extra = {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "MASKWRIGHT_JOURNALS": folder}
+    try:
+        env = {**os.environ, **extra, "MASKWRIGHT_WATCHER": watcher}
+        process = subprocess.Popen(command, env=env, close_fds=False)
+    except OSError as error:
+        _say(f"cannot run `{command[0]}`: {error.strerror}")
+        return None
     # A run that is stopped still leaves its recording. Ctrl-C reaches the command by itself.
     handlers = {
         signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN),

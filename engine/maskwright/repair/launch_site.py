@@ -1,11 +1,13 @@
 """What the line that launches a kernel says about its size arguments."""
 
 import ast
+from dataclasses import replace
 
 from maskwright.model.launch import Launch
-from maskwright.model.report import Span
+from maskwright.model.report import Edit, Span
 from maskwright.repair.scope import Scope, names_in
 from maskwright.repair.site import RepairContext
+from maskwright.workspace.text import SourceText
 
 
 class HostCall:
@@ -15,6 +17,7 @@ class HostCall:
         self._arguments: dict[str, ast.expr] = {}
         self._grid: list[ast.expr] = []
         self._scope: Scope | None = None
+        self._call: ast.Call | None = None
         host = context.workspace.outline(launch.stack[0].path) if launch.stack else None
         home = context.workspace.outline(launch.kernel.place.path)
         self.host = host
@@ -28,6 +31,23 @@ class HostCall:
             return False
         given, passed = self._arguments[size], self._arguments[tensor]
         return _root(passed) in self._behind(given) or _root(given) in self._behind(passed)
+
+    def is_stride(self, parameter: str, tensor: str) -> bool:
+        """Whether an argument is written as a stride of another."""
+        given, passed = self._arguments.get(parameter), self._arguments.get(tensor)
+        return bool(
+            given and passed and ast.unparse(given).startswith(f"{ast.unparse(passed)}.stride(")
+        )
+
+    def with_option(self, name: str, value: int) -> Edit | None:
+        """Sets a launch option, unless it is computed or may be among a `**`."""
+        given, call = self._arguments.get(name), self._call
+        if not (self.host and call) or any(each.arg is None for each in call.keywords):
+            return None
+        if given:
+            is_literal = isinstance(given, ast.Constant)
+            return Edit(self.host.source.span(given), str(value)) if is_literal else None
+        return keyword_added(self.host.source, call, f"{name}={value}")
 
     def sets_grid(self, size: str, axis: int) -> bool:
         if size not in self._arguments or axis >= len(self._grid):
@@ -83,17 +103,25 @@ class HostCall:
         functions = [node for node in around if isinstance(node, ast.FunctionDef)]
         calls = (node for node in around if isinstance(node, ast.Call))
         call = next((each for each in calls if isinstance(each.func, ast.Subscript)), None)
-        if not functions or not call or not isinstance(call.func, ast.Subscript):
+        if not call or not isinstance(call.func, ast.Subscript):
             return
-        self._scope = Scope(functions[-1], call)
+        self._call = call
         for parameter, given in zip(kernel.args.args, call.args, strict=False):
             if isinstance(given, ast.Starred):
                 break
             self._arguments[parameter.arg] = given
         self._arguments |= {each.arg: each.value for each in call.keywords if each.arg}
-        sources = (n for each in self._scope.sources(call.func.slice)[:2] for n in ast.walk(each))
+        self._scope = Scope(functions[-1], call) if functions else None
+        grids = self._scope.sources(call.func.slice)[:2] if self._scope else [call.func.slice]
+        sources = (node for each in grids for node in ast.walk(each))
         self._grid = next((node.elts for node in sources if isinstance(node, ast.Tuple)), [])
 
 
 def _root(expression: ast.expr) -> str:
     return next(iter(names_in(expression)), "")
+
+
+def keyword_added(source: SourceText, call: ast.Call, text: str) -> Edit:
+    """Appends an argument to a call that has one already."""
+    last = max((*map(source.span, call.args), *map(source.span, call.keywords)))
+    return Edit(replace(last, line=last.end_line, column=last.end_column), f", {text}")

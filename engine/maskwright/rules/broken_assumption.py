@@ -1,16 +1,23 @@
-"""`broken-assumption`: a `tl.assume`, a `tl.device_assert` or a binary's specialisation fails."""
+"""`broken-assumption`: an assumption, an assertion, a hint or a binary's specialisation fails."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from maskwright.display.phrases import listed
+from maskwright.analysis.hardware.false_hints import split_vectors
+from maskwright.display.phrases import launch_phrase, listed
 from maskwright.model.reasons import Why
-from maskwright.model.report import Span
-from maskwright.rules.context import Context
+from maskwright.model.report import Related, Span
+from maskwright.rules.context import Context, call_lines
 from maskwright.rules.rule import RuleStage, Violation, rule
 
 _MESSAGES = {
     "assume": "this assumption is false in program ({}), and the compiler relies on it",
     "assert": "this assertion fails in program ({}), which stops the kernel",
+}
+_FLAWS = {
+    "mask": "their mask differs, and only the first one's is tested",
+    "order": "they are not neighbours in memory",
+    "alignment": "they are not aligned",
 }
 
 
@@ -20,10 +27,8 @@ def check(context: Context) -> Iterator[Violation]:
     for checked in context.results.launches:
         if checked.source == "inferred":
             continue  # a guessed call that breaks an assumption is a wrong guess
-        doubt, places = checked.launch.doubt, (*checked.launch.stack, checked.launch.kernel.place)
-        here = next((place for place in places if place.path == context.job.path), None)
-        if doubt and here and doubt.why is Why.SPECIALISED:
-            span = context.workspace.line_span(here)
+        doubt = checked.launch.doubt
+        if doubt and doubt.why is Why.SPECIALISED and (span := context.launching_line(checked)):
             found.setdefault(span, Violation(span, str(doubt)))
         for broken in checked.facts.broken:
             span, program = context.line_of(checked, broken.label), broken.program
@@ -31,3 +36,29 @@ def check(context: Context) -> Iterator[Violation]:
             related = context.launched(checked, "launched with {}")
             found.setdefault(span, Violation(span, message, related))
     yield from found.values()
+
+
+@rule("broken-assumption", "warning", stage=RuleStage.COMPILED, share=0.15, order=0)
+def false_hints(context: Context) -> Iterator[Violation]:
+    for checked, compiled in context.compiled.items():
+        launch = checked.launch
+        if checked.source == "inferred" or not checked.is_sound:
+            continue
+        key = checked.key, launch.config, launch.num_warps, context.job.settings.target
+        compute = partial(split_vectors, launch, checked.facts, compiled, context.budget.seconds)
+        for found in context.remembered(key, compute) or ():
+            site, kind = (
+                context.site(checked, found.access),
+                checked.facts.accesses[found.access].kind,
+            )
+            lines = [
+                f"this hint is false in program ({listed(found.program[: launch.grid_rank])}): "
+                f"the {kind} on line {site.line} moves {found.length} elements at once, "
+                f"but {_FLAWS[found.flaw]}",
+                "the compiler trusts `tl.multiple_of`, `tl.max_contiguous` and `tl.max_constancy`, "
+                f"so other memory is touched than the code says; {launch_phrase(launch)}",
+                *call_lines(checked),
+            ]
+            span = context.line_of(checked, found.hint) if found.hint else site
+            related = Related(site, "it is relied on here"), *context.launched(checked)
+            yield Violation(span, "\n".join(lines), related)

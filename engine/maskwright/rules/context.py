@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from maskwright.analysis.hardware.ttgir import Compiled
 from maskwright.analysis.written.touched import Reaches, reaches
@@ -13,8 +13,9 @@ from maskwright.ir.locations import code_digest, place_of
 from maskwright.ir.nodes import Access
 from maskwright.model.budget import Budget, OutOfTime
 from maskwright.model.cache import digest
-from maskwright.model.launch import KernelId, Place
-from maskwright.model.report import Related, Span
+from maskwright.model.launch import KernelId, Launch, Place
+from maskwright.model.report import Related, Severity, Span
+from maskwright.model.resources import Binary
 from maskwright.model.results import (
     AnalysedLaunch,
     Breach,
@@ -28,11 +29,17 @@ T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 
+class Build(Protocol):
+    def __call__(self, launch: Launch, changes: Mapping[str, int] | None = None) -> Binary | None:
+        """What the compiler makes of a launch; None once its time is up."""
+
+
 @dataclass(frozen=True)
 class Context(RepairContext):
     code: str
     budget: Budget  # work that is started in time may take as long again
     compiled: Mapping[AnalysedLaunch, Compiled]
+    build: Build
 
     def remembered(self, key: object, compute: Callable[[], T]) -> T | None:
         """This rule's earlier result, else a new one; None with no time left, or on a failure."""
@@ -59,6 +66,12 @@ class Context(RepairContext):
         """Whether a launch's kernel, or the line that made it, is in the checked file."""
         launch = checked.launch
         return any(each.path == self.job.path for each in (launch.kernel.place, *launch.stack[:1]))
+
+    def launching_line(self, checked: AnalysedLaunch) -> Span | None:
+        """The innermost line of the checked file that leads to a launch, or else its kernel's."""
+        places = (*checked.launch.stack, checked.launch.kernel.place)
+        here = (place for place in places if place.path == self.job.path)
+        return next(map(self.workspace.line_span, here), None)
 
     def breaches(self, kind: BreachKind) -> list[Breach]:
         """Those at sites that are in bounds in every launch that counts."""
@@ -121,3 +134,8 @@ def sound_launches(context: Context, each: int) -> list[AnalysedLaunch]:
                 unlike.setdefault(checked.launch.kernel, {}).setdefault(form, checked)
     turns = zip_longest(*([*group.values()][:each] for group in unlike.values()))
     return [checked for turn in turns for checked in turn if checked and context.is_here(checked)]
+
+
+def severity_for(checked: AnalysedLaunch) -> Severity | None:
+    """An error in a call that we made up is a warning."""
+    return "warning" if checked.source == "inferred" else None

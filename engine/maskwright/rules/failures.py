@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from maskwright.rules.context import Context
 
 _CODES: dict[str, dict[FailureKind, Severity]] = {
+    "bad-descriptor": {FailureKind.DESCRIPTOR: "error"},
     "bad-example": {FailureKind.EXAMPLE: "warning"},
     "bad-setting": {FailureKind.SETTING: "error"},
     "blocked": {

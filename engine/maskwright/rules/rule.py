@@ -24,6 +24,7 @@ class RuleStage(IntEnum):
     LIVE = 0  # for every report, from the first launch on
     ADVICE = 1  # once, when all launches are known
     COMPILED = 2  # once, with `Context.compiled`
+    BUILT = 3  # last, since `Context.build` takes seconds
 
 
 class Violation(NamedTuple):

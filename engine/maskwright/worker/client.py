@@ -9,12 +9,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 
 from maskwright.model.job import Job
+from maskwright.model.reasons import Why
 from maskwright.model.report import Report
 from maskwright.runtime.channel import Channel, Kind, Message
 from maskwright.worker import wire
 from maskwright.worker.stopped import stopped_report
+from maskwright.worker.targets import jobs_by_target, with_target
 from maskwright.worker.wire import Stop
 
 _EXIT_S = 1.0  # for the warm process to end its children
@@ -38,6 +41,16 @@ class Worker:
 
     async def check(self, job: Job, on_report: Callable[[Report], None] | None = None) -> Report:
         """Give the last report, after passing on the earlier ones. Cancelling kills the check."""
+        first, *others = jobs_by_target(job)
+        report = await self._check(first, on_report)
+        for other in others:
+            target = other.settings.target
+            if on_report:
+                on_report(replace(report, stage="bounds", activity=Why.RUNNING_RULE(target)))
+            report = with_target(report, await self._check(other), target)
+        return report
+
+    async def _check(self, job: Job, on_report: Callable[[Report], None] | None = None) -> Report:
         report = Report(job.path, stage="launching")
         if not hasattr(os, "fork"):
             why = "Maskwright needs Linux; on Windows, run it inside WSL"

@@ -90,7 +90,7 @@ class Watch:
             return Stop("memory", str(settings.memory_mb))
         step_s = settings.timeout_s + (0 if self.stage == "launching" else settings.test_budget_s)
         # Running the code, inference, fixes and advice may each use up `timeout_s`.
-        whole_s = 4 * settings.timeout_s + settings.test_budget_s
+        whole_s = 4 * settings.timeout_s + settings.test_budget_s + 2 * settings.compile_budget_s
         if now - _SLACK_S > min(self._progressed + step_s, self._started + whole_s):
             return Stop("timeout", f"{settings.timeout_s:g}")
         return None

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from maskwright.model.job import Settings
 from maskwright.model.reasons import Reason, Why
 
-_TARGET = re.compile(r"sm_\d{2,3}a?|gfx[0-9a-f]{3,4}")
+TARGET = re.compile(r"sm_\d{2,3}[af]?|gfx[0-9a-f]{3,4}")
 
 
 class Mistake(NamedTuple):
@@ -27,13 +27,16 @@ def parse_settings(
     for key, value in table.items():
         if problems := list(_problems(key, value, codes)):
             mistakes += [Mistake(key, problem) for problem in problems]
+        elif key == "target":
+            first, *others = dict.fromkeys(value if isinstance(value, list) else [value])
+            valid |= {"target": first, "other_targets": tuple(others)}
         else:
             valid[key] = type(getattr(Settings, key))(value)
     return Settings(**valid), mistakes
 
 
 def _problems(key: str, value: object, codes: Callable[[], Collection[str]]) -> Iterator[Reason]:
-    names = [field.name for field in fields(Settings)]
+    names = [field.name for field in fields(Settings) if field.name != "other_targets"]
     if key not in names:
         yield Why.UNKNOWN_SETTING(key, _suggestion(key, names))
     elif wanted := _wanted_instead(key, value):
@@ -53,13 +56,14 @@ def _wanted_instead(key: str, value: object) -> Why | None:
         fits = isinstance(value, list) and all(isinstance(item, str) for item in value)
         return None if fits else Why.A_LIST
     if key == "target":
-        fits = isinstance(value, str) and bool(_TARGET.fullmatch(value))
+        names = value if isinstance(value, list) and value else [value]
+        fits = all(isinstance(each, str) and TARGET.fullmatch(each) for each in names)
         return None if fits else Why.A_TARGET
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     number = value if is_number and isinstance(value, int | float) else math.nan
     if isinstance(default, int):
         return None if isinstance(number, int) and number > 0 else Why.A_COUNT
-    if key == "test_budget_s":
+    if key in ("test_budget_s", "compile_budget_s"):
         return None if 0 <= number < math.inf else Why.SECONDS
     return None if 0 < number < math.inf else Why.POSITIVE_SECONDS
 

@@ -32,16 +32,18 @@ class Plan:
         followed: Iterable[Access] = (),
         ordered: Iterable[Access] = (),
         inserted: Mapping[Step, Sequence[Node]] | None = None,
+        probes: Sequence[Node] = (),
     ) -> None:
         """`watched` accesses need their addresses and masks, `followed` ones their values too.
 
         A loop that holds several `ordered` accesses is run one iteration at a time. `inserted`
-        has nodes that the kernel lacks, by the step before which they stand.
+        has nodes that the kernel lacks, by the step before which they stand. `probes` are run
+        as the kernel's assumptions are.
         """
         self.watched, self.followed = set(watched), set(followed)
         self._inserted = inserted
         self._ordered = list(ordered)
-        held = kernel.assumptions
+        held = [*kernel.assumptions, *probes]
         roots = [node for access in self.watched for node in access.inputs]
         roots += [*held, *(access.node for access in self.followed)]
         around = [a.loops for a in self.watched | self.followed] + [node.attr for node in held]

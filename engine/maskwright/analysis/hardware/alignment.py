@@ -5,7 +5,7 @@ the compiler's axis analysis; the tests compare it with the instructions that Tr
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from math import gcd
 from typing import NamedTuple
 
@@ -43,7 +43,8 @@ class Axis(NamedTuple):
 
 
 class Alignment:
-    def __init__(self, kernel: Kernel, ir: str) -> None:
+    def __init__(self, kernel: Kernel, ir: str, distrusted: Container[Node] = ()) -> None:
+        """The hints on the `distrusted` nodes are left out."""
         self._hints = {
             (label, op): dict(_HINT.findall(text)) for op, text, label in _HINTED_OP.findall(ir)
         }
@@ -57,7 +58,8 @@ class Alignment:
         while before != self._axes:  # loop variables only ever lose properties
             before = dict(self._axes)
             for node in nodes:
-                self._axes[node] = self._hinted(node, self._derive(node))
+                axes = self._derive(node)
+                self._axes[node] = axes if node in distrusted else self._hinted(node, axes)
 
     def vector(self, access: Access, axis: int) -> int:
         """The most neighbours along an axis that one instruction may move."""
@@ -67,6 +69,11 @@ class Alignment:
         if access.mask:
             most = min(most, self._seen(access.mask, type_.shape)[axis].constancy)
         return most
+
+    def hints_on(self, node: Node) -> dict[str, str]:
+        if node.op is Op.PARAM:
+            return self._parameters[int(node.attr)]
+        return self._hints.get((node.label, node.op.value), {})
 
     def _seen(self, node: Node, shape: tuple[int, ...]) -> tuple[Axis, ...]:
         """A value as it is when broadcast to a shape."""
@@ -131,13 +138,7 @@ class Alignment:
 
     def _hinted(self, node: Node, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
         """The axes after argument specialisation, `tl.multiple_of` and the like."""
-        is_parameter = node.op is Op.PARAM
-        hints = (
-            self._parameters[node.attr]
-            if is_parameter
-            else self._hints.get((node.label, node.op.value))
-        )
-        for name, text in (hints or {}).items():
+        for name, text in self.hints_on(node).items():
             values = [int(value) for value in re.findall(r"\d+", text)]
             values *= len(axes) if len(values) == 1 else 1
             if len(values) == len(axes):

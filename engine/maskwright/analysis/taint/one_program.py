@@ -118,12 +118,21 @@ class TaintRun(Interpreter):
     def _of(self, *nodes: Node) -> Mask:
         return reduce(or_, (self._taints.get(node, FALSE) for node in nodes), FALSE)
 
+    def _is_fed(self, node: Node) -> bool:
+        """Whether any operand is tainted. Those of a `tl.dot` differ in shape."""
+        return any(self._of(arg) is not FALSE for arg in node.args)
+
     def _taint(self, node: Node) -> Mask:
         if node not in self._values and node not in self._combined:
             return FALSE
         if node.op is Op.LOAD:
             return self._loaded(node.attr)
-        if (taint := self._of(*node.args)) is FALSE or node.op is Op.PART:
+        if not self._is_fed(node):
+            return FALSE
+        if node.op is Op.DOT:
+            return self._computed(node, self._multiplied(node))
+        taint = self._of(*node.args)
+        if node.op is Op.PART:
             return taint
         if node.op in MOVES:
             return exact(self.evaluator.apply(node, [taint]))
@@ -134,8 +143,6 @@ class TaintRun(Interpreter):
         if node.op is Op.REDUCE:
             rank = len(node.args[0].type.shape)
             return tiles.drop_axis(self._reduced(node, taint), node.attr.axis, rank, self._rank)
-        if node.op is Op.DOT:
-            return self._computed(node, self._multiplied(node))
         return TRUE if node.op in ACROSS_LANES else self._computed(node, taint)
 
     def _selected(self, node: Node) -> Mask:

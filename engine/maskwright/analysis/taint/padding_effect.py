@@ -153,9 +153,7 @@ class _Run(TaintRun):
         return ~exact(self._values[access.mask]) if access.mask and is_padded else FALSE
 
     def _step(self, node: Node, context: Domain, for_real: bool) -> None:
-        identity = (
-            _identity(node) if self._of(*node.args) is not FALSE and self._cleans(node) else None
-        )
+        identity = _identity(node) if self._is_fed(node) and self._cleans(node) else None
         originals = {arg: self._values[arg] for arg in node.args if identity}
         if identity:
             self._values.update(dict(self._cleaned(node, identity)))

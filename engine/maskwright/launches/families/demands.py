@@ -94,6 +94,11 @@ class Demands:
         origins = [each for checked in self.attempt.checked if (each := checked.launch.origins)]
         return floors_in(size for o in origins for size in (*o.grid, *(c.size for c in o.path)))
 
+    @property
+    def drops_remainder(self) -> bool:
+        known = (a % b for a, b in self.floors if not is_free(a + b))
+        return any(map(self.number, known))
+
     @cached_property
     def unpadded(self) -> list[Condition]:
         """For each size that is rounded up to a power of two, that it is one already."""
@@ -160,17 +165,24 @@ class Demands:
             (*self.family.domain, *self.assumed, *self.path), self.family.roles, self.family.values
         )
 
+    @cached_property
+    def fitting(self) -> list[Condition]:
+        """That the arguments fit each other, whether or not their sizes divide."""
+        return [each for each in (*self.coverage, *self.ties) if each not in self._dividing]
+
+    @cached_property
+    def _dividing(self) -> list[Condition]:
+        return [(a % b).equals(0) for a, b in (*self.divisions, *self.floors)]
+
     def as_run(self) -> Run | None:
         """None unless its arguments are known to fit each other."""
         attempt, values = self.attempt, self.family.values
-        dividing = [(a % b).equals(0) for a, b in (*self.divisions, *self.floors)]
-        fitting = (each for each in (*self.ties, *self.coverage) if each not in dividing)
-        if attempt.error or attempt.refused or not all(each.holds(values) for each in fitting):
+        if attempt.error or attempt.refused or not all(each.holds(values) for each in self.fitting):
             return None
         writes = ((i, a) for i in self._read for a in i.kernel.accesses if a.kind != "load")
         extents = [need.extent for intent, access in writes for need in intent.needs_of(access)]
         is_sure = all(extents) and all(
-            not is_free(each) and each.holds(values) for each in dividing
+            not is_free(each) and each.holds(values) for each in self._dividing
         )
         indices = (name for name, tensor in self.family.tensors.items() if tensor.holds_indices)
         roles = {self.family.roles.get(name, Role("indices")).kind for name in indices}

@@ -31,12 +31,13 @@ class Trials:
     def spent(self) -> bool:
         return not self.budget.left or time.monotonic() > self._deadline
 
-    def run(self, family: Family, configs: Configs = "first") -> Demands:
+    def run(self, family: Family, configs: Configs = "first", other_files: bool = False) -> Demands:
         settings = self.check.job.settings
         make = partial(
             self.replayer.attempt,
             family.call,
             configs=configs,
+            other_files=other_files,
             patience_s=_CONFIGS_S,
             limit_s=settings.timeout_s * _SHARE_OF_ONE[configs],
             processor_s=math.inf if configs == "all" else _ANALYSES * settings.analysis_budget_s,
@@ -59,8 +60,15 @@ class Trials:
 
     def follow(self, demands: Demands) -> None:
         """Let the rules read the journal of a made-up call, if it deserves that."""
-        if self.check.job.advice and (run := demands.as_run()):
-            self.check.follow(run)
+        if not (self.check.job.advice and (run := demands.as_run())):
+            return
+        if demands.drops_remainder and self._skipped_kernels(demands):  # they may see to it
+            whole = self.run(demands.family, other_files=True).attempt
+            run = run._replace(journal=whole.journal, launches=whole.checked)
+        self.check.follow(run)
+
+    def _skipped_kernels(self, demands: Demands) -> bool:
+        return not all(concerns_file(self.check, kernel) for kernel in demands.attempt.kernels)
 
     def resizer(self, demands: Demands) -> Resizer:
         return Resizer(self.solver, demands)
@@ -97,7 +105,7 @@ class Trials:
 
     def _refusal(self, demands: Demands) -> Reason | None:
         """That another file's kernel does not compile for this call, if so."""
-        if all(concerns_file(self.check, kernel) for kernel in demands.attempt.kernels):
+        if not self._skipped_kernels(demands):
             return None
-        as_a_script = self.replayer.attempt(demands.family.call, "script", "first")
-        return next((Why.GUESS_UNCOMPILED(kernel.name) for kernel, _ in as_a_script.refused), None)
+        whole = self.replayer.attempt(demands.family.call, configs="first", other_files=True)
+        return next((Why.GUESS_UNCOMPILED(kernel.name) for kernel, _ in whole.refused), None)

@@ -40,6 +40,8 @@ class Explorer:
         acceptor = Acceptor(trials, signature)
         only_round = conventions.states_alignment(signature.reading.prose) or vouches(call)
         self._examiner.is_new(seed)
+        for checked in seed.attempt.checked:
+            self._check.trace(checked)
         if not (self._seed.is_real or only_round):
             trials.follow(seed)
         self._examiner.examine(seed, only_round)

@@ -84,8 +84,9 @@ def _other_sides(trials: Trials, demands: Demands) -> Iterator[Family | None]:
     pinned = (guard.condition.size for guard in demands.attempt.guards if guard.is_pin)
     for size in (each for each in pinned if each.symbols <= known):
         tests.append(size.at_most(-_FAR_LARGER * size.terms.get((), 0)))
+    fitting = [each for each in demands.fitting if each.holds(demands.family.values)]
     for condition in tests[:_MOST_BRANCHES]:
-        if other := trials.resizer(demands).meeting(~condition):
+        if other := trials.resizer(demands).meeting(~condition, wanted=fitting):
             yield replace(other, required=(*other.required, ~condition))
 
 

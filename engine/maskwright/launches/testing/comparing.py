@@ -26,7 +26,7 @@ class Comparer(QuietPlugin):
         self._budget = Budget(budget_s)
 
     def run(self) -> None:
-        run_pytest(list(dict.fromkeys(self._tests.values())), self)
+        run_pytest(list(dict.fromkeys(self._tests.values())), self, compares=True)
 
     def pytest_runtestloop(self, session: Any) -> bool:
         for file in dict.fromkeys(self._tests.values()):

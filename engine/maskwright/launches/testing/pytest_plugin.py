@@ -47,11 +47,11 @@ def run_tests(
         send(problem)
 
 
-def run_pytest(files: list[str], plugin: "QuietPlugin") -> Reason | None:
+def run_pytest(files: list[str], plugin: "QuietPlugin", compares: bool = False) -> Reason | None:
     """Returns why pytest could not start."""
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     os.environ.pop("PYTEST_ADDOPTS", None)
-    import_leniently(set(files))
+    import_leniently(set(files), compares)
     with redirect_stderr(io.StringIO()) as printed:
         status = pytest.main([*_OPTIONS, files[0]], plugins=[plugin])
     if status not in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):

@@ -1,4 +1,4 @@
-"""`maskwright record` puts this folder on PYTHONPATH, so that every Python runs this at start.
+"""`record` and `verify` put this folder on PYTHONPATH, so that every Python runs this at start.
 
 It waits for the program's first kernel: importing torch or triton any earlier could change how
 the program sets them up. That Python may be older than ours and may lack Maskwright.
@@ -37,13 +37,16 @@ class _TritonFinder:
 
 
 def _await_first_kernel(triton: Any) -> None:
-    """Start at the first `triton.jit` outside torch and triton, before any wrapper can run."""
+    """Start at the program's first `triton.jit`, or Inductor's, before any wrapper can run."""
     jit = triton.jit
     started: list[bool] = []
 
     def jit_and_start(*args: Any, **kwargs: Any) -> Any:
         caller = str(sys._getframe(1).f_globals.get("__name__"))
-        if not started and caller.partition(".")[0] not in ("torch", "triton"):
+        is_users = (
+            caller.partition(".")[0] not in ("torch", "triton") or ".compile_tasks." in caller
+        )
+        if not started and is_users:
             started.append(True)
             _start()
         return jit(*args, **kwargs)
@@ -61,9 +64,9 @@ def _start() -> None:
             )
             sys.modules["maskwright"] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(sys.modules["maskwright"])
-        importlib.import_module("maskwright.recording.inside").start(_JOURNALS)
+        importlib.import_module(os.environ["MASKWRIGHT_WATCHER"]).start(_JOURNALS)
     except Exception as error:
-        print(f"maskwright: cannot record this process: {error}", file=sys.stderr)
+        print(f"maskwright: cannot watch this process: {error}", file=sys.stderr)
 
 
 def _run_the_hidden_sitecustomize() -> None:

@@ -54,6 +54,8 @@ def _classified(error: BaseException) -> tuple[FailureKind, Reason]:
         return FailureKind.IMPORT, Why.IMPORT_MISSING(text, sys.executable)
     if isinstance(error, ImportError):
         return FailureKind.IMPORT, Why.IMPORT_FAILED(text)
+    if isinstance(error, AssertionError) and _is_from_descriptor(error):
+        return FailureKind.DESCRIPTOR, Why.DESCRIPTOR_REFUSED(text)
     if name.endswith("MemoryError") or any(words in text for words in _NO_MEMORY):
         return FailureKind.SCRIPT, Why.SCRIPT_MEMORY(detail)
     if "Cannot access accelerator device" in text:
@@ -64,6 +66,12 @@ def _classified(error: BaseException) -> tuple[FailureKind, Reason]:
     if isinstance(error, EOFError) and "reading a line" in text:
         return FailureKind.SCRIPT, Why.SCRIPT_INPUT()
     return FailureKind.SCRIPT, Why.SCRIPT_RAISED(name, detail)
+
+
+def _is_from_descriptor(error: BaseException) -> bool:
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    module, owner = frame.f_globals.get("__name__", ""), frame.f_code.co_qualname
+    return module.startswith("triton.") and owner.startswith("TensorDescriptor.")
 
 
 def _misses_inductor_name(error: BaseException) -> bool:

@@ -113,7 +113,7 @@ class Session:
 
     def unguarded(self) -> AbstractContextManager[None]:
         """Lift the accident guards, for this package's own files and processes."""
-        return self._relay.guard.paused()
+        return self._relay.unguarded()
 
     def each_winner(self) -> Generator[None, None, None]:
         """If the last call used the winner of one autotuner: makes each config win in turn."""
@@ -166,6 +166,9 @@ class _Relay:
             for frame in frames(sys._getframe(), self._outermost)
             if is_project_file(name := frame.f_code.co_filename) or name == self._checked
         )
+
+    def unguarded(self) -> AbstractContextManager[None]:
+        return self.guard.paused()
 
     def wants(self, kernel: KernelId, is_further_config: bool) -> bool:
         return self.listener.wants(kernel, is_further_config)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import triton
+from triton.runtime import _allocation
 
 from maskwright.model.cache import Cache
 from maskwright.model.job import Settings
@@ -56,6 +58,7 @@ def standing_in(observer: Observer, settings: Settings, cache: Cache) -> Iterato
     with Patches() as patches:
         patches.callback(torch.set_default_dtype, torch.get_default_dtype())
         patches.callback(torch.set_grad_enabled, torch.is_grad_enabled())
+        patches.callback(triton.set_allocator, _allocation._allocator.get())
         FakeTensors(host).install(patches)
         runtime.install(patches, gpu)
         generators.install(patches)

@@ -12,10 +12,11 @@ next_serial = itertools.count(1).__next__
 
 
 class Allocation:
-    __slots__ = ("followed", "on_host", "resident", "serial", "shared", "skipped")
+    __slots__ = ("followed", "on_host", "pinned", "resident", "serial", "shared", "skipped")
 
     def __init__(self, on_host: bool, skipped: Version | None = None, shared: bool = False) -> None:
         self.on_host = on_host  # the user's code sees a CPU tensor
+        self.pinned = False  # on the host, where a GPU can reach it
         self.skipped = skipped  # the contents, where the memory itself does not hold them
         self.shared = shared  # NumPy may write the memory unseen
         self.resident: weakref.ref[Version] | None = None  # the version that reads this memory

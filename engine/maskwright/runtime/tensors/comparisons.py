@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -31,7 +31,7 @@ _LEAST_ALLOWED, _MOST_ALLOWED = 1e-3, 0.25
 _PRECISION = {"f16": 2**-10, "bf16": 2**-7, "f8E5M2": 2**-2, "f8E4M3FN": 2**-3}
 _TF32 = 2**-10
 # A rounding can flip a threshold or a tie, and with it single elements, or indices.
-_FEWEST_FLOATS, _FEWEST_INTEGERS = 0.01, 0.1
+FEWEST_FLOATS, FEWEST_INTEGERS = 0.01, 0.1
 _COPIES = ("_to_copy", "clone")
 _Base = torch._C.TensorBase
 
@@ -86,17 +86,22 @@ class Comparison:
         """The elements that differ by more than rounding can, if enough of them do."""
         finite = actual.isfinite() & expected.isfinite()
         size = torch.where(finite, expected.abs(), 0)
-        fewest = _FEWEST_INTEGERS * any(side.version.inexact for side in self.sides)
+        fewest = FEWEST_INTEGERS * any(side.version.inexact for side in self.sides)
         allowed = float(bool(fewest))
         if kinds := [each.dtype for each in given if each.dtype.is_floating_point]:
-            precision = max(*(torch.finfo(kind).eps for kind in kinds), *map(_precision, launches))
-            relative = min(max(_ROUNDINGS * precision, _LEAST_ALLOWED), _MOST_ALLOWED)
-            allowed, fewest = relative * size.clamp(min=size.square().mean().sqrt()), _FEWEST_FLOATS
+            allowed, fewest = rounding_allowance(size, kinds, launches), FEWEST_FLOATS
         wrong = finite & ((actual - expected).abs() > allowed)
         wrong &= wrong.sum() >= fewest * wrong.numel()
         # A number near the end of its type's range may overflow on one side alone.
         limit = min((torch.finfo(kind).max for kind in kinds), default=math.inf) / 2
         return wrong | (~actual.isfinite() & (expected.abs() < limit))
+
+
+def rounding_allowance(size: Tensor, dtypes: Sequence[Any], launches: Sequence[Launch]) -> Tensor:
+    """How far a GPU's results may lie from ours, given their sizes."""
+    precision = max(*(torch.finfo(kind).eps for kind in dtypes), *map(_precision, launches))
+    relative = min(max(_ROUNDINGS * precision, _LEAST_ALLOWED), _MOST_ALLOWED)
+    return relative * size.clamp(min=size.square().mean().sqrt())
 
 
 def difference_behind(version: Version) -> list[Snapshot]:

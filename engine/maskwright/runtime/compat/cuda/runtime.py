@@ -9,7 +9,7 @@ import torch
 
 from maskwright.runtime.compat.cuda import autocast
 from maskwright.runtime.compat.cuda.tensors import GPU
-from maskwright.runtime.compat.gpus import Gpu
+from maskwright.runtime.compat.gpus import MOST_THREADS, Gpu
 from maskwright.runtime.patches import Patches, returning
 from maskwright.runtime.tensors import graphs
 from maskwright.runtime.tensors.operators import names
@@ -120,13 +120,19 @@ def _properties(gpu: Gpu) -> SimpleNamespace:
         total_memory=gpu.memory_bytes,
         multi_processor_count=gpu.multiprocessors,
         warp_size=gpu.warp_size,
-        shared_memory_per_block=48 << 10,
+        shared_memory_per_block=48 << 10 if gpu.backend == "cuda" else gpu.shared_bytes,
         shared_memory_per_block_optin=gpu.shared_bytes,
-        shared_memory_per_multiprocessor=gpu.shared_bytes + 1024,
-        regs_per_multiprocessor=65536,
-        max_threads_per_block=1024,
-        max_threads_per_multi_processor=2048,
-        L2_cache_size=50 << 20,
+        shared_memory_per_multiprocessor=gpu.shared_per_multiprocessor,
+        regs_per_multiprocessor=gpu.registers_per_multiprocessor,
+        max_threads_per_block=MOST_THREADS,
+        max_threads_per_multi_processor=gpu.threads_per_multiprocessor,
+        L2_cache_size=gpu.l2_bytes,
+        clock_rate=1_980_000,
+        memory_clock_rate=2_619_000,
+        memory_bus_width=5120,
+        pci_bus_id=0,
+        pci_device_id=0,
+        pci_domain_id=0,
         is_integrated=0,
         is_multi_gpu_board=0,
         uuid="00000000-0000-0000-0000-000000000000",

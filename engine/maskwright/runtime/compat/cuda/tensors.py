@@ -65,8 +65,8 @@ class FakeTensors:
                 "cuda": lambda t, device=None, non_blocking=False, **rest: _to(t, GPU, **rest),
                 "cpu": lambda t, **rest: _to(t, CPU, **rest),
                 "type_as": lambda t, other: _to(t, other),
-                "pin_memory": lambda t, device=None: t,
-                "is_pinned": lambda t, device=None: not on_gpu(t),
+                "pin_memory": lambda t, device=None: t if t.is_pinned() else _pinned(t.clone()),
+                "is_pinned": lambda t, device=None: allocation_of(t.untyped_storage()).pinned,
                 "record_stream": lambda t, stream: None,
                 "new_tensor": lambda t, data, **rest: torch.tensor(
                     data, **{"dtype": t.dtype, "device": t.device, **rest}
@@ -104,13 +104,14 @@ class FakeTensors:
         return self._default
 
     def _make(self, factory: Any, *args: Any, device: Any = None, **kwargs: Any) -> Tensor:
+        if kwargs.pop("pin_memory", None):
+            return _pinned(self._make(factory, *args, device=device, **kwargs))
         args = self._with_integers(args)
         if device is None and _follows_argument(factory.__name__, args):
             return factory(*args, **kwargs)
         device = self._chosen(device)
         if not names_gpu(device) and torch.device(device).type != "cpu":
             return factory(*args, device=device, **kwargs)
-        kwargs.pop("pin_memory", None)
         tensor = factory(*args, **kwargs)
         if "out" not in kwargs and tensor.layout is torch.strided:
             allocation_of(tensor.untyped_storage()).on_host = not names_gpu(device)
@@ -123,11 +124,11 @@ class FakeTensors:
         device = self._chosen(device)
         if not names_gpu(device) and torch.device(device).type != "cpu":
             return factory(data, device=device, **kwargs)
-        kwargs.pop("pin_memory", None)
+        pins = kwargs.pop("pin_memory", None)
         tensor = factory(self._with_integers(data), **kwargs)
         register(tensor, not names_gpu(device))
         self._note_placeholders(data, tensor)
-        return tensor
+        return _pinned(tensor) if pins else tensor
 
     def _share_data(self, factory: Any, data: Any, *args: Any, **kwargs: Any) -> Tensor:
         device = kwargs.pop("device", args[1] if len(args) > 1 else None)
@@ -154,6 +155,12 @@ class FakeTensors:
                     forget_contents(tensor, NOT_COMPUTED)
 
 
+def _pinned(tensor: Tensor) -> Tensor:
+    allocation = allocation_of(tensor.untyped_storage())
+    allocation.pinned = allocation.on_host
+    return tensor
+
+
 def _make_sparse(factory: Any, *args: Any, device: Any = None, **kwargs: Any) -> Tensor:
     return factory(*args, **kwargs)
 
@@ -171,7 +178,7 @@ def _to(tensor: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor
         del kwargs["memory_format"]
     if len(args) > 1 and type(args[-1]) is type(args[-2]) is bool:  # `non_blocking` and `copy`
         args, copy = args[:-1], args[-1]
-    device, dtype, _, memory_format = torch._C._nn._parse_to(*args, **kwargs)
+    device, dtype, non_blocking, memory_format = torch._C._nn._parse_to(*args, **kwargs)
     options = {} if memory_format is None else {"memory_format": memory_format}
     if device is not None and device.type not in ("cpu", "cuda"):
         return _Base.to(tensor, device, dtype, copy=copy, **options)
@@ -179,6 +186,7 @@ def _to(tensor: Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Tensor
     result = _Base.to(tensor, None, dtype, copy=copy or moves, **options)
     if moves and result.layout is torch.strided:
         allocation_of(result.untyped_storage()).on_host = device.type == "cpu"
+        return _pinned(result) if non_blocking else result
     return result
 
 

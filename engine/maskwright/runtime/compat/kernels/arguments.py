@@ -3,7 +3,7 @@
 import copy
 import math
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from types import FrameType
@@ -57,11 +57,10 @@ class Arguments:
         self.budget_s = budget_s
         self._buffers: dict[int, Buffer] = {}
         self._storages: dict[Buffer, weakref.ref[Storage]] = {}
-        self.passed: tuple[Argument, ...] = tuple(
-            argument
-            for (name, value), (kind, _) in zip(bound.items(), binding.specialization, strict=True)
-            for argument in self._flattened(name, value, kind)
-        )
+        parts = list(leaves(bound, [kind for kind, _ in binding.specialization]))
+        self.constants |= {name: _constant(v) for name, v, kind in parts if kind == "constexpr"}
+        self.has_addresses |= any(k.startswith("*") and _underlying(v) is None for _, v, k in parts)
+        self.passed = tuple(each for part in parts for each in in_ir(*part, self._view))
         self.exposed: tuple[View, ...] = ()
 
     def expose(self, tensors: list[tuple[str, Storage, TorchLayout]]) -> None:
@@ -85,9 +84,7 @@ class Arguments:
         Those that a listener was given are its own to freeze.
         """
         buffers = {
-            old: Buffer(
-                old.address, old.nbytes, partial(version.contents, self.budget_s), serial=old.serial
-            )
+            old: replace(old, fetch=partial(version.contents, self.budget_s), fetched=None)
             for old, version in self.versions.items()
         }
 
@@ -100,43 +97,62 @@ class Arguments:
 
         return tuple(map(renew, self.passed)), tuple(map(renew, self.exposed)), buffers
 
-    def _flattened(self, name: str, value: Any, kind: Any) -> Iterator[Argument]:
-        if isinstance(kind, tuple):
-            fields = getattr(value, "_fields", None)
-            for at, (item, item_kind) in enumerate(zip(value, kind, strict=True)):
-                part = f"{name}.{fields[at]}" if fields else f"{name}[{at}]"
-                yield from self._flattened(part, item, item_kind)
-        elif kind == "constexpr":
-            self.constants[name] = _constant(value)
-        elif kind.startswith("tensordesc"):
-            shape, strides = tuple(map(int, value.shape)), tuple(map(int, value.strides))
-            yield Descriptor(self._tensor(name, value.base), shape, strides)
-            yield from (Scalar(f"{name}.shape[{at}]", n) for at, n in enumerate(shape))
-            yield from (Scalar(f"{name}.strides[{at}]", n) for at, n in enumerate(strides))
-        elif _underlying(value) is not None:
-            yield self._tensor(name, value)
-        else:
-            self.has_addresses |= kind.startswith("*")
-            yield Scalar(name, value.data_ptr() if hasattr(value, "data_ptr") else value)
-
-    def _tensor(self, name: str, value: Any) -> View:
-        tensor = _underlying(value)
-        return self._view(name, tensor.untyped_storage(), TorchLayout.of(tensor))
-
     def _view(self, name: str, storage: Storage, layout: TorchLayout) -> View:
         buffer = self._buffers.get(id(storage))
         if buffer is None:
             version = current_version(storage)
             fetch = partial(version.contents, self.budget_s)
             buffer = self._buffers[id(storage)] = Buffer(
-                storage.data_ptr(), storage.nbytes(), fetch, serial=allocation_of(storage).serial
+                storage.data_ptr(), storage.nbytes(), fetch
+            )
+            allocation = allocation_of(storage)
+            buffer.serial, buffer.on_host = (
+                allocation.serial,
+                allocation.on_host and not allocation.pinned,
             )
             self.versions[buffer], self._storages[buffer] = version, weakref.ref(storage)
         self.has_floats |= layout.dtype.is_floating_point
-        size = layout.dtype.itemsize
-        dtype = str(layout.dtype).removeprefix("torch.")
-        shape, strides = tuple(layout.shape), tuple(layout.strides)
-        return View(name, dtype, size, shape, strides, layout.offset * size, buffer)
+        return view_over(name, buffer, layout)
+
+
+def leaves(values: Mapping[str, Any], kinds: Sequence[Any]) -> Iterator[tuple[str, Any, str]]:
+    """The name, value and kind of each argument, with tuples taken apart."""
+    for (name, value), kind in zip(values.items(), kinds, strict=True):
+        if isinstance(kind, tuple):
+            fields = getattr(value, "_fields", None)
+            names = (
+                f"{name}.{fields[at]}" if fields else f"{name}[{at}]" for at in range(len(kind))
+            )
+            yield from leaves(dict(zip(names, value, strict=True)), kind)
+        else:
+            yield name, value, kind
+
+
+def in_ir(
+    name: str, value: Any, kind: str, view_of: Callable[[str, Storage, TorchLayout], View]
+) -> Iterator[Argument]:
+    """The arguments of the IR's entry function that stand for one of `leaves`."""
+    if kind == "constexpr":
+        return
+    is_descriptor = kind.startswith("tensordesc")
+    tensor = _underlying(value.base if is_descriptor else value)
+    if tensor is None:
+        yield Scalar(name, value.data_ptr() if hasattr(value, "data_ptr") else value)
+        return
+    view = view_of(name, tensor.untyped_storage(), TorchLayout.of(tensor))
+    if is_descriptor:
+        shape, strides = tuple(map(int, value.shape)), tuple(map(int, value.strides))
+        yield Descriptor(view, shape, strides)
+        yield from (Scalar(f"{name}.shape[{at}]", n) for at, n in enumerate(shape))
+        yield from (Scalar(f"{name}.strides[{at}]", n) for at, n in enumerate(strides))
+    else:
+        yield view
+
+
+def view_over(name: str, buffer: Buffer, layout: TorchLayout) -> View:
+    dtype, size = str(layout.dtype).removeprefix("torch."), layout.dtype.itemsize
+    shape, strides = tuple(layout.shape), tuple(layout.strides)
+    return View(name, dtype, size, shape, strides, layout.offset * size, buffer)
 
 
 def _underlying(value: Any) -> Tensor:

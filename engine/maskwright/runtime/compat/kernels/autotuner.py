@@ -9,13 +9,14 @@ import torch
 from triton.runtime.autotuner import Autotuner
 
 from maskwright import analysis
+from maskwright.model.launch import Tuned
 from maskwright.model.reasons import Why
 from maskwright.runtime.compat.kernels.compiled import CompiledStandIn
 from maskwright.runtime.compat.kernels.effects import mark_repeated
 from maskwright.runtime.compat.kernels.hook import LaunchHook
 from maskwright.runtime.compat.kernels.kernel_call import KernelCall
 from maskwright.runtime.patches import Patches
-from maskwright.runtime.tensors.allocation import allocation_of
+from maskwright.runtime.tensors.allocation import allocation_of, next_serial
 from maskwright.runtime.tensors.host_reads import Host
 from maskwright.runtime.tensors.storage import Storage
 from maskwright.runtime.tensors.tracing.numbers import plain
@@ -92,6 +93,12 @@ class Tuning:
         """Launch each config. Returns the last that compiles, its binary, and the calls."""
         best, result = configs[0], None
         with self._hook.sweeping() as sweep:
+            has_hooks = tuner.user_defined_pre_hook or tuner.user_defined_post_hook
+            has_hooks = has_hooks or any(config.pre_hook for config in configs)
+            restored = (
+                None if has_hooks else frozenset((*tuner.reset_to_zero, *tuner.restore_value))
+            )
+            sweep.tuned = Tuned(next_serial(), len(configs), is_timed, restored)
             for config in configs:
                 accepted = len(sweep.calls)
                 compiled = self._launch(tuner, config, args, kwargs, reset=is_timed)
@@ -135,6 +142,7 @@ class Tuning:
     def _bench(self, tuner: Any, /, *args: Any, config: Any, **kwargs: Any) -> list[float]:
         """Check one config, for autotuners that search by themselves and then launch one."""
         with self._hook.benching() as sweep:
+            sweep.tuned = Tuned(next_serial(), len(tuner.configs), False, None)
             self._launch(tuner, config, args, kwargs, reset=True)
         return [1.0 if sweep.calls else float("inf")] * 3
 

@@ -50,7 +50,7 @@ class Driver:
             "arch": self.gpu.arch,
             "max_shared_mem": self.gpu.shared_bytes,
             "max_num_regs": 65536,
-            "max_threads_per_sm": 2048,
+            "max_threads_per_sm": self.gpu.threads_per_multiprocessor,
             "multiprocessor_count": self.gpu.multiprocessors,
             "warpSize": self.gpu.warp_size,
             "sm_clock_rate": 1_980_000,

@@ -4,11 +4,11 @@ import operator
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import starmap
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import torch
 import triton
@@ -16,10 +16,15 @@ from triton.runtime.jit import JITCallable, JITFunction
 
 from maskwright.model.cache import Cache
 from maskwright.model.journal import Launched
-from maskwright.model.launch import CompileFailure, KernelId, Launch, Place
+from maskwright.model.launch import CompileFailure, Compiler, KernelId, Launch, Place, Tuned, View
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.traces import Origins
-from maskwright.runtime.compat.kernels.arguments import Arguments, Exposures, with_numbers
+from maskwright.runtime.compat.kernels.arguments import (
+    Arguments,
+    Exposures,
+    with_numbers,
+    without_tensors,
+)
 from maskwright.runtime.compat.kernels.compile_errors import StaticAssertFailure
 from maskwright.runtime.compat.kernels.compiled import CompiledStandIn
 from maskwright.runtime.compat.kernels.effects import take_effect
@@ -28,12 +33,15 @@ from maskwright.runtime.compat.kernels.functions import Function, identify
 from maskwright.runtime.compat.kernels.kernel_call import KernelCall
 from maskwright.runtime.compat.kernels.launch_origins import origins_of
 from maskwright.runtime.compat.kernels.lowering import Binding, Frontend, Lowerer
+from maskwright.runtime.compat.kernels.recompile import Recompiler
 from maskwright.runtime.patches import Patches
 from maskwright.runtime.tensors import graphs
 from maskwright.runtime.tensors.allocation import allocation_of
 from maskwright.runtime.tensors.host_reads import Host
 from maskwright.runtime.tensors.tracing import tracer as tracing
 from maskwright.runtime.tensors.tracing.numbers import is_traced, next_power_of_2, plain
+
+T = TypeVar("T")
 
 
 class Observer(Protocol):
@@ -43,6 +51,7 @@ class Observer(Protocol):
     def took_effect(self) -> Launched | None: ...
 
     def stack(self) -> tuple[Place, ...]: ...
+    def unguarded(self) -> AbstractContextManager[None]: ...
 
 
 @dataclass
@@ -50,6 +59,7 @@ class Sweep:
     """The configs of one autotuned call. Only one of them leaves its mark on the tensors."""
 
     config: str = ""
+    tuned: Tuned | None = None
     calls: list[KernelCall] = field(default_factory=list)
     ruled_out: list[tuple[KernelCall, CompileFailure, str]] = field(default_factory=list)
     refused: list[KernelCall] = field(default_factory=list)
@@ -107,7 +117,20 @@ class LaunchHook:
                     origins = origins_of(tracer, traced, grid)
             self._start(binding, bound, grid, binding_s, origins=origins)
         relaunch = partial(self._relaunch, binding)
-        return CompiledStandIn(self._frontend, function, constants, binding.options, relaunch)
+        values = {name: without_tensors(value) for name, value in bound.items()}
+        compiled = partial(self._compiled, binding, values)
+        return CompiledStandIn(
+            self._frontend, function, constants, binding.options, relaunch, compiled
+        )
+
+    def _compiled(
+        self, binding: Binding, values: dict[str, Any], read: Callable[[Compiler], T]
+    ) -> T:
+        """Something that host code wants to know of a binary. Raises CompileFailure."""
+        with self._observer.unguarded(), tracing.paused():
+            ir, _ = self._lowerer.text(binding, values)
+            launch = Launch(identify(binding.function), ir, (1, 1, 1), ())
+            return read(Recompiler(binding, values, launch))
 
     def _relaunch(self, first: Binding, grid: Any, values: dict[str, Any]) -> None:
         """Launch a binary again. It keeps what it was specialised on, whatever it is given."""
@@ -133,7 +156,8 @@ class LaunchHook:
             arguments = Arguments(binding, bound, self._host.budget_s)
             arguments.expose(self._exposures.live())
             call = KernelCall(binding, bound, arguments, programs, self._lowerer)
-            call.doubt, call.origins = doubt or self._host.doubt, origins
+            freed = (Why.FREED(v.name) for v in arguments.passed if type(v) is View and v.is_freed)
+            call.doubt, call.origins = doubt or self._host.doubt or next(freed, None), origins
             self._launch(call, binding_s)
 
     def _capture(self, start: Callable[[], None]) -> None:
@@ -150,7 +174,7 @@ class LaunchHook:
 
     def _launch(self, call: KernelCall, binding_s: float) -> None:
         with self.sweeping() as sweep:
-            kernel = identify(call.binding.function)
+            kernel, call.tuned = identify(call.binding.function), sweep.tuned
             is_further = bool(sweep.calls or self._benched)
             is_told = any(map(call.repeats, self._benched))
             if not is_told and self._observer.wants(kernel, is_further):

@@ -1,9 +1,12 @@
 """One call of a kernel: its arguments, its IR and its launch."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
-from maskwright.model.launch import Buffer, CompileFailure, Launch, Place
+from triton.runtime import _allocation
+
+from maskwright.model.launch import Buffer, CompileFailure, Launch, Place, Tuned
 from maskwright.model.reasons import Reason
 from maskwright.model.traces import Origins
 from maskwright.runtime.compat.kernels.arguments import Arguments, without_tensors
@@ -28,6 +31,7 @@ class KernelCall:
         self.ir: str | None = None
         self.doubt: Reason | None = None
         self.origins: Origins | None = None
+        self.tuned: Tuned | None = None
         self._lowerer = lowerer
 
     def repeats(self, other: "KernelCall") -> bool:
@@ -60,7 +64,12 @@ class KernelCall:
             arguments=passed,
             constants=self.arguments.constants,
             config=config,
-            num_warps=self.binding.options.get("num_warps") or 4,
+            tuned=self.tuned,
+            num_warps=self.binding.option("num_warps"),
+            num_stages=self.binding.option("num_stages"),
+            num_ctas=self.binding.option("num_ctas"),
+            has_allocator=not isinstance(_allocation._allocator.get(), _allocation.NullAllocator),
+            is_interpreted=os.environ.get("TRITON_INTERPRET") == "1",
             stack=stack,
             exposed=exposed,
             doubt=self.doubt,

@@ -42,6 +42,11 @@ class Binding:
     # Shared by the configs of one autotuned call, between which no source or global changes.
     sources: dict[int, Fingerprint] = field(default_factory=dict)
 
+    def option(self, name: str) -> int:
+        """As given, or else the target's default."""
+        given = self.options.get(name)
+        return int(self.frontend.defaults[name] if given is None else given)
+
     @cached_property
     def fingerprint(self) -> Fingerprint:
         fixed = {k: v for k, v in self.options.items() if k not in TUNING_OPTIONS}
@@ -62,7 +67,7 @@ class Frontend:
         self.gpu = gpu
         self.target = target_of(gpu)
         self.backend = make_backend(self.target)
-        self.option_names = vars(self.backend.parse_options({})).keys()
+        self.defaults = vars(self.backend.parse_options({}))
         self._context = ir.context()
         if hasattr(self._context, "disable_multithreading"):
             self._context.disable_multithreading()  # a thread pool would not survive a fork
@@ -82,7 +87,7 @@ class Frontend:
             binders[self].__qualname__ = function.__name__
         bound, specialization, options = binders[self](*args, **kwargs)
         # A keyword such as `num_warps` may be a parameter and an option at once.
-        options |= {name: kwargs[name] for name in self.option_names & kwargs.keys()}
+        options |= {name: kwargs[name] for name in self.defaults.keys() & kwargs.keys()}
         options["debug"] = bool(options.get("debug", function.debug) or triton.knobs.runtime.debug)
         options["sanitize_overflow"] = False
         return bound, Binding(function, self, specialization, options)

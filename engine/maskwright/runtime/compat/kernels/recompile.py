@@ -1,25 +1,35 @@
-"""Lowers a launch again: from edited source, or on to the layouts of some target."""
+"""Lowers a launch again: from edited source, or on through the compiler's stages."""
 
 import ast
 import io
+import json
+import os
 import textwrap
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from triton.backends.compiler import Language
+import triton
+from triton._C.libtriton import get_cache_invalidating_env_vars
 
+from maskwright.ir.locations import code_digest
+from maskwright.model.cache import digest
 from maskwright.model.launch import CompileFailure, Launch, Place
-from maskwright.runtime.compat.gpus import gpu_for
+from maskwright.model.resources import Binary
+from maskwright.runtime.compat.kernels.binaries import binary_of, stages_of
 from maskwright.runtime.compat.kernels.compile_errors import failure_from
 from maskwright.runtime.compat.kernels.functions import Function, def_line, identify, path_of
-from maskwright.runtime.compat.kernels.lowering import Binding, frontend_for
+from maskwright.runtime.compat.kernels.lowering import Binding
+from maskwright.runtime.fork import Task
 from maskwright.runtime.patches import Patches
+from maskwright.workspace.disk_cache import DiskCache
 from maskwright.workspace.outline import embedded_modules
 from maskwright.workspace.text import SourceText
+
+_NICENESS = 10
 
 
 @dataclass
@@ -42,27 +52,63 @@ class Recompiler:
             )
         return replace(edited.launch, compiler=edited)
 
-    def layouts(self, target: str) -> str:
-        frontend, function = frontend_for(gpu_for(target)), self.binding.function
-        binding = self.binding
-        if frontend is not binding.frontend:
-            options = {
-                name: v for name, v in binding.options.items() if name in frontend.option_names
-            }
-            _, binding = frontend.bind(function, (), {**self.values, **options})
-        with self._sources_in_place():
-            module, watched = frontend.module(binding, self.values)
-        stages: dict[str, Any] = {}
-        language = Language.GLUON if function.is_gluon() else Language.TRITON
-        frontend.backend.add_stages(stages, watched.plain, language)
-        metadata: dict[str, Any] = {}
+    def assembly(self, last: str) -> dict[str, str | bytes]:
+        module, options = self._module(self.binding, self.values)
+        found: dict[str, str | bytes] = {"source": module.str()}
         try:
-            for stage in ("ttir", "ttgir"):
-                if stage in stages:
-                    module = stages[stage](module, metadata)
+            for name, result, _ in stages_of(self.binding, module, options):
+                found[name] = result if isinstance(result, str | bytes) else result.str()
+                if name == last:
+                    break
         except Exception as error:
-            raise failure_from(error, [function]) from error
-        return str(module.str())
+            raise failure_from(error, [self.binding.function]) from error
+        return found
+
+    def binary(self, seconds: float, changes: Mapping[str, int] | None = None) -> Binary | None:
+        binding, values, disk = self.binding, self.values, DiskCache("binaries")
+        frontend = binding.frontend
+        key = digest(
+            code_digest(self.launch.ir),
+            sorted(binding.options.items()),
+            changes and (changes, binding.fingerprint.digest),
+            (
+                frontend.target,
+                triton.__version__,
+                triton.__file__,
+                get_cache_invalidating_env_vars(),
+            ),
+        )
+        if stored := disk.get(key):
+            with suppress(ValueError, TypeError):
+                return Binary(**json.loads(stored))
+
+        def build(send: Callable[[object], None]) -> None:
+            os.nice(_NICENESS)
+            changed = binding
+            given = {**values, **binding.options, **(changes or {})}
+            if changes:
+                _, changed = frontend.bind(binding.function, (), given)
+            try:
+                send(
+                    binary_of(
+                        changed, *self._module(changed, {name: given[name] for name in values})
+                    )
+                )
+            except CompileFailure as failure:
+                send(Binary(error=failure.message.partition("\n")[0]))
+
+        if seconds <= 0:
+            return None
+        with suppress(TimeoutError, EOFError, StopIteration), Task(build) as task:
+            binary: Binary = next(task.results(seconds))
+            disk.put(key, json.dumps(asdict(binary)).encode())
+            return binary
+        return None
+
+    def _module(self, binding: Binding, values: dict[str, Any]) -> tuple[Any, Any]:
+        with self._sources_in_place():
+            module, watched = binding.frontend.module(binding, values)
+        return module, watched.plain
 
     @contextmanager
     def _sources_in_place(self) -> Iterator[None]:

@@ -1,0 +1,124 @@
+"""The configs of each call, in the order in which they are worth compiling, and their table."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import zip_longest
+from math import prod
+
+from maskwright.ir.locations import code_digest
+from maskwright.model.launch import KernelId, Launch, Place
+from maskwright.model.resources import Binary, Outcome, ResourceRow
+from maskwright.model.results import AnalysedLaunch
+from maskwright.rules.context import Context
+from maskwright.runtime.compat.gpus import Gpu, gpu_for
+
+Alternatives = list[AnalysedLaunch]  # of one call, the smallest first
+_MAY_BE_LARGE = ("tt.dot", "descriptor", "local_alloc")
+_TABULATED = 4  # calls of one kernel
+
+
+def calls_of(context: Context) -> list[Alternatives]:
+    """Those that compile differently: the largest of each kernel, then the second, and so on."""
+    calls: dict[object, Alternatives] = {}
+    for checked, count in context.results.launches.items():
+        launch = checked.launch
+        if count and context.launching_line(checked) and not launch.is_interpreted:
+            calls.setdefault(launch.tuned.serial if launch.tuned else checked, []).append(checked)
+    kernels: dict[KernelId, dict[object, Alternatives]] = {}
+    for configs in sorted(
+        calls.values(), key=lambda c: (c[0].source == "inferred", -_weight(c[0]))
+    ):
+        key = frozenset(_form(each.launch) for each in configs)
+        kernels.setdefault(configs[0].launch.kernel, {}).setdefault(
+            key, sorted(configs, key=_weight)
+        )
+    turns = zip_longest(*(each.values() for each in kernels.values()))
+    return [
+        configs
+        for number, turn in enumerate(turns)
+        for configs in turn
+        if configs and (number == 0 or context.job.all_configs or _may_be_large(configs[0].launch))
+    ]
+
+
+def binaries_if_all(
+    context: Context, configs: Alternatives, is_bad: Callable[[Binary], object]
+) -> list[tuple[AnalysedLaunch, Binary]]:
+    """Empty as soon as one config is not bad, or is not known to be."""
+    tuned, found = configs[0].launch.tuned, []
+    for checked in configs if len(configs) >= (tuned.configs if tuned else 1) else ():
+        if not ((binary := context.build(checked.launch)) and is_bad(binary)):
+            return []
+        found.append((checked, binary))
+    return found
+
+
+def dropped_faults(context: Context) -> set[AnalysedLaunch]:
+    """The faulty launches that the autotuner would not run, since they do not fit."""
+    gpu, results = gpu_for(context.job.settings.target), context.results
+    faulty = (
+        c for c in (*results.launches, *(b.visit.checked for b in results.breaches)) if c.faulty
+    )
+    tuned = [c for c in faulty if c.launch.tuned and c.launch.tuned.configs > 1]
+    dropped, standing = set[AnalysedLaunch](), set[object]()
+    for checked in tuned:
+        faults = checked.launch.kernel, *(a.label for a in checked.facts.accesses if a.fault)
+        if (
+            faults not in standing
+            and (binary := context.build(checked.launch))
+            and gpu.excess(binary)
+        ):
+            dropped.add(checked)
+        else:
+            standing.add(faults)
+    return dropped
+
+
+def tables(context: Context) -> dict[Place, tuple[ResourceRow, ...]]:
+    """By the `def` of each kernel."""
+    gpu = gpu_for(context.job.settings.target)
+    found: dict[Place, dict[str, ResourceRow]] = {}
+    counts = Counter[Place]()
+    for configs in calls_of(context):
+        counts[place := configs[0].launch.kernel.place] += 1
+        for checked in configs if counts[place] <= _TABULATED else ():
+            label = _label(checked.launch)
+            if label not in found.setdefault(place, {}):
+                found[place][label] = _row(
+                    gpu, label, checked.launch, context.build(checked.launch)
+                )
+    return {place: tuple(rows.values()) for place, rows in found.items()}
+
+
+def _row(gpu: Gpu, label: str, launch: Launch, binary: Binary | None) -> ResourceRow:
+    if not binary:
+        return ResourceRow(gpu.target, label, "not compiled")
+    excess = gpu.excess(binary)
+    outcome: Outcome = "launches"
+    if excess or binary.error:
+        has_rivals = launch.tuned and launch.tuned.configs > 1
+        outcome = "dropped" if has_rivals and (excess or binary.is_droppable) else "refused"
+    return ResourceRow(gpu.target, label, outcome, binary, excess, gpu.occupancy(binary))
+
+
+def _label(launch: Launch) -> str:
+    floats = [view.dtype for view in launch.views if "float" in view.dtype][:1]
+    sizes = [f"{n}={v}" for n, v in launch.constants.items() if type(v) is int and v > 1]
+    options = [f"num_warps={launch.num_warps}", f"num_stages={launch.num_stages}"]
+    return ", ".join(
+        dict.fromkeys([*floats, *filter(None, launch.config.split(", ")), *sizes, *options])
+    )
+
+
+def _form(launch: Launch) -> object:
+    return code_digest(launch.ir), launch.config, launch.num_warps, launch.num_stages
+
+
+def _weight(checked: AnalysedLaunch) -> int:
+    """A guess that only sets the order."""
+    loaded = sum(prod(a.tile) * a.width for a in checked.facts.accesses if a.kind == "load")
+    return loaded * max(checked.launch.num_stages, 1) + checked.launch.num_warps
+
+
+def _may_be_large(launch: Launch) -> bool:
+    return launch.num_warps > 16 or any(word in launch.ir for word in _MAY_BE_LARGE)

@@ -1,0 +1,1 @@
+"""`maskwright verify`: what a GPU wrote, held against what the engine computes."""

@@ -1,0 +1,46 @@
+"""A check for several targets. Each runs the code anew, since host code may ask for the GPU."""
+
+from dataclasses import replace
+
+from maskwright.model.facts import VERDICTS
+from maskwright.model.job import Job
+from maskwright.model.report import Finding, Report, Site
+
+
+def jobs_by_target(job: Job) -> list[Job]:
+    targets = job.settings.target, *job.settings.other_targets
+    return [
+        replace(job, settings=replace(job.settings, target=t, other_targets=())) for t in targets
+    ]
+
+
+def with_target(report: Report, other: Report, target: str) -> Report:
+    """Adds what only another target shows. Counts stay those of the first."""
+
+    def key(finding: Finding) -> object:
+        return finding.span, finding.code, finding.code == "out-of-resources" and finding.message
+
+    def marked(finding: Finding) -> Finding:
+        is_named = target in finding.message.partition("\n")[0]
+        return finding if is_named else replace(finding, message=f"on {target}: {finding.message}")
+
+    def worse(site: Site) -> Site:
+        theirs = sites.get((site.span, site.op), site)
+        if VERDICTS.index(theirs.verdict) < VERDICTS.index(site.verdict):
+            return theirs
+        return site if theirs.proof or theirs.verdict == "unreached" else replace(site, proof=None)
+
+    known = set(map(key, report.findings))
+    findings = (*report.findings, *(marked(f) for f in other.findings if key(f) not in known))
+    sites = {(site.span, site.op): site for site in other.sites}
+    rows = {kernel.span: kernel.resources for kernel in other.kernels}
+    return replace(
+        report,
+        findings=tuple(sorted(findings, key=lambda finding: finding.span)),
+        sites=tuple(map(worse, report.sites)),
+        kernels=tuple(
+            replace(k, resources=k.resources + rows.get(k.span, ())) for k in report.kernels
+        ),
+        digests=other.digests | report.digests,
+        incomplete=report.incomplete or other.incomplete,
+    )

@@ -1,0 +1,95 @@
+import pytest
+
+from maskwright.model.resources import Binary
+from maskwright.runtime.compat.gpus import gpu_for
+from support.advice import checked, fixed, headline, quiet, report_of
+from support.capture import run
+
+CODE = "out-of-resources"
+MATMUL = """
+    DECORATOR
+    @triton.jit
+    def matmul(a, b, out, K, TILE: tl.constexpr, STEP: tl.constexpr):
+        rows, cols, inner = tl.arange(0, TILE)[:, None], tl.arange(0, TILE), tl.arange(0, STEP)
+        total = tl.zeros((TILE, TILE), tl.float32)
+        for k in range(0, K, STEP):
+            left = tl.load(a + rows * K + k + inner)
+            total += tl.dot(left, tl.load(b + (k + inner[:, None]) * TILE + cols))
+        tl.store(out + rows * TILE + cols, total)
+
+    a, b = floats(64, 1024, dtype=torch.float16), floats(1024, 64, dtype=torch.float16)
+    matmul[(1,)](a, b, floats(64, 64), 1024, TILE=64OPTIONS)  # expect: out-of-resources
+"""
+
+
+def plain(options):
+    return MATMUL.replace("DECORATOR", "").replace("OPTIONS", f", {options}")
+
+
+def tuned(*stages):
+    configs = ", ".join(f"triton.Config(dict(STEP=256), num_stages={each})" for each in stages)
+    return MATMUL.replace("DECORATOR", f"@triton.autotune([{configs}], [])").replace("OPTIONS", "")
+
+
+def test_the_nearest_number_of_stages_is_the_fix(tmp_path):
+    report = checked(tmp_path, CODE, plain("STEP=256, num_stages=5"), fixes=True)
+    assert "327,680 bytes of shared memory, and may have 232,448 on sm_90" in headline(report)
+    path = fixed(tmp_path.resolve() / "kernels.py", report.findings[0])
+    assert "num_stages=3" in path.read_text()
+    [row] = report_of(path, (CODE,)).kernels[0].resources
+    assert (row.outcome, row.binary.shared_bytes) == ("launches", 196608)
+    assert (row.binary.tensor_cores, row.binary.vector_bytes, row.occupancy) == (True, 16, 0.0625)
+
+
+def test_a_tile_is_suggested_where_stages_do_not_help(tmp_path):
+    report = checked(tmp_path, CODE, plain("STEP=1024, num_stages=1"))
+    assert "it fits when compiled with `STEP=512`" in report.findings[0].message
+
+
+@pytest.mark.parametrize("target", ["sm_89", "gfx942"])
+def test_what_fits_one_target_need_not_fit_another(tmp_path, target):
+    assert target in headline(
+        checked(tmp_path, CODE, plain("STEP=256, num_stages=3"), target=target)
+    )
+
+
+def test_a_config_is_dropped_while_another_fits(tmp_path):
+    report = checked(tmp_path, CODE, quiet(tuned(2, 5)))
+    assert [row.outcome for row in report.kernels[0].resources] == ["launches", "dropped"]
+    assert "in the best of 2 configs" in headline(checked(tmp_path, CODE, tuned(4, 5)))
+
+
+def test_a_dropped_config_cannot_go_out_of_bounds(tmp_path):
+    text = """
+    @triton.autotune([triton.Config({"N": 64}), triton.Config({"N": 4096}, num_warps=64)], [])
+    @triton.jit
+    def fill(out, N: tl.constexpr):
+        tl.store(out + tl.arange(0, N), 1.0)
+
+    fill[(1,)](floats(64))
+    """
+    assert [site.verdict for site in checked(tmp_path, CODE, text).sites] == ["safe"]
+
+
+def test_code_may_catch_the_refusal(tmp_path):
+    text = quiet(plain("STEP=256, num_stages=5")).replace("    matmul[", "    try: matmul[")
+    checked(tmp_path, CODE, f"{text}    except triton.OutOfResources: pass")
+
+
+def test_host_code_reads_real_figures(tmp_path):
+    source = """
+        x = torch.ones(1024, device="cuda")
+        binary = copy[(1,)](x, x, 1024, BLOCK=1024)
+        seen = binary.n_regs, binary.n_spills, binary.metadata.shared, binary.asm["ptx"]
+    """
+    registers, spills, shared, ptx = run(tmp_path, source).names["seen"]
+    assert 8 <= registers < 32
+    assert (spills, shared) == (0, 0)
+    assert "ld.global" in ptx
+
+
+def test_limits_follow_the_architecture():
+    assert gpu_for("sm_90a").shared_bytes == gpu_for("sm_103").shared_bytes == 232448
+    assert gpu_for("sm_89").occupancy(Binary(256, 0, registers=32)) == 1
+    assert gpu_for("sm_90").occupancy(Binary(128, 0, registers=168)) == 3 * 128 / 2048
+    assert gpu_for("sm_90").excess(Binary(1024, 0, registers=128)).limit == 512

@@ -1,0 +1,67 @@
+import pytest
+
+from support.advice import checked, headline, quiet
+from support.sources import Project
+
+KERNEL = """
+    @triton.jit
+    def apply(x, out, n, BLOCK: tl.constexpr):
+        at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        value = tl.load(x + at, at < n)
+        result = RESULT
+        tl.store(out + at, result, at < n)  # expect: wrong-result
+
+    def applied(x):
+        out = torch.empty_like(x)
+        apply[(triton.cdiv(len(x), 64),)](x, out, len(x), BLOCK=64)
+        return out
+"""
+SCRIPT = """
+    x = torch.arange(200.0, device="cuda")
+    got, wanted = applied(x), x * 2
+    COMPARISON
+"""
+CLOSE = "torch.testing.assert_close(got, wanted)"
+LATE = "tl.where(at < 70, value * 2, value)"
+
+
+def script(result, comparison=CLOSE):
+    return KERNEL.replace("RESULT", result) + SCRIPT.replace("COMPARISON", comparison)
+
+
+@pytest.mark.parametrize(
+    "comparison",
+    [CLOSE, "assert torch.allclose(got, wanted)", "assert (got - wanted).abs().max() < 1e-3"],
+)
+def test_the_first_difference_and_its_store_are_named(tmp_path, comparison):
+    report = checked(tmp_path, "wrong-result", script(LATE, comparison))
+    assert headline(report).startswith(
+        "element `[70]` is 70 where the reference has 140; program 1"
+    )
+
+
+def test_a_nan_is_traced_to_the_line_that_makes_it(tmp_path):
+    text = quiet(script("tl.sqrt(value - 5)  #!")).replace("#!", "# expect: wrong-result")
+    assert "first makes the NaN" in headline(checked(tmp_path, "wrong-result", text))
+
+
+@pytest.mark.parametrize("result", ["value * 2", "value * 2.00001"])
+def test_what_could_pass_on_a_gpu_is_not_reported(tmp_path, result):
+    checked(tmp_path, "wrong-result", quiet(script(result)))
+
+
+def test_a_projects_test_really_compares(tmp_path):
+    project = Project(tmp_path)
+    project.write("ops.py", KERNEL.replace("RESULT", LATE))
+    test = """
+        from ops import applied
+
+        def test_applied():
+            x = torch.arange(200.0, device="cuda")
+            torch.testing.assert_close(applied(x), x * 2)
+    """
+    project.write("tests/test_ops.py", test)
+    for _ in ("cold", "warm"):
+        (finding,) = project.check("ops.py", advice=True).findings
+        assert finding.code == "wrong-result"
+        assert "test_applied" in finding.message
