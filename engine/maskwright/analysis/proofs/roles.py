@@ -1,6 +1,7 @@
 """Reads the role of each index tensor from what a kernel does with the integers that it loads."""
 
 from collections.abc import Iterator
+from math import gcd
 
 from maskwright.analysis.proofs.index_facts import position_of, source_of
 from maskwright.analysis.proofs.intent import Intent, counted
@@ -22,9 +23,16 @@ def roles_in(intent: Intent) -> dict[str, Role]:
         name
         for name, load in loads
         for other, after in loads
-        if other == name and (position_of(after) - position_of(load)).constant == 1
+        if other == name
+        and (position_of(after) - position_of(load)).constant == 1
+        and not _is_in_record(position_of(load))
     }
     return found | dict(_sequences(intent, offsets)) | dict.fromkeys(offsets, Role("offsets"))
+
+
+def _is_in_record(position: Size) -> bool:
+    """As in `table[2 * i]` and `table[2 * i + 1]`, which are fields and not neighbours."""
+    return gcd(*(factor for term, factor in position.terms.items() if term)) > 1
 
 
 def _sequences(intent: Intent, offsets: set[str]) -> Iterator[tuple[str, Role]]:

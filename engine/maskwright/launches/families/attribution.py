@@ -32,7 +32,12 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
     short = [n for n in needs if n.extent and intent.number(n.extent) > intent.number(n.size)]
     if any(need.is_borrowed for need in needs):  # then the lender has to fit as well
         short += (n for n in demands.needs if demands.number(n.extent) > demands.number(n.size))
-    if not all(map(demands.is_own, short)):
+    # A guess may be flat where the code means a table with some columns.
+    is_table = "int" in view.dtype and len(view.shape) == 1 and not demands.family.is_real
+    is_table = is_table and any(
+        intent.number(n.extent) >= 2 * view.numel - 1 > 1 for n in short if n.extent
+    )
+    if is_table or not all(map(demands.is_own, short)):
         return Why.GUESS_UNRELATED(view.name)
     is_tail = prod(facts.tile) > 1 and not facts.fault.whole_tile
     loads = reachable(controls(intent.kernel.accesses[index]))

@@ -181,8 +181,10 @@ class Demands:
             return None
         writes = ((i, a) for i in self._read for a in i.kernel.accesses if a.kind != "load")
         extents = [need.extent for intent, access in writes for need in intent.needs_of(access)]
-        is_sure = all(extents) and all(
-            not is_free(each) and each.holds(values) for each in self._dividing
+        is_sure = (
+            all(extents)
+            and not self.family.roomy
+            and all(not is_free(each) and each.holds(values) for each in self._dividing)
         )
         indices = (name for name, tensor in self.family.tensors.items() if tensor.holds_indices)
         roles = {self.family.roles.get(name, Role("indices")).kind for name in indices}
