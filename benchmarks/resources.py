@@ -1,4 +1,4 @@
-"""Holds `maskwright check --resources` against a GPU: `python benchmarks/resources.py SCRIPT...`."""
+"""Holds `check --resources` against a GPU: `python benchmarks/resources.py SCRIPT...`."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 _MARK = "loaded: "
-_RUN_S = 240
+_RUN_S = 70  # for each of the two runs of a script
 
 
 def run_and_print(script: str) -> None:
@@ -64,10 +64,14 @@ def compare(script: str) -> Counter[str]:
             ]
             launches = row["outcome"] == "launches"
             figures = [launches, row["shared_bytes"], row["registers"] if launches else None]
-            outcome = "not run" if not real else "equal" if figures in real else "different"
+            is_equal = any(
+                all(a in (b, None) for a, b in zip(figures, e, strict=True)) for e in real
+            )
+            outcome = "not run" if not real else "equal" if is_equal else "different"
             counts[f"{outcome}, {'launches' if launches else 'refused'}"] += 1
             if outcome == "different":
                 print(script, kernel["name"], row["config"], figures, real, flush=True)
+    print(script, dict(counts), flush=True)
     return counts
 
 

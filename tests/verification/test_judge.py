@@ -99,7 +99,7 @@ def test_a_report_writes_a_reproducer(tmp_path, capsys, monkeypatch):
         file.write_bytes(pickle.dumps(run))
     assert verify.report(files, tmp_path / "out")
     printed = capsys.readouterr().err
-    assert "3 launches: 1 agree, in 1 the compiler is suspect, 1 not computed" in printed
+    assert "3 launches: 1 agree, in 1 the compiler is suspect, 1 too large" in printed
     data = torch.load(tmp_path / "out/roll-1/data.pt")
     assert data["expected"].tolist() == ROLLED.tolist()
     assert data["arguments"][2] == 200
@@ -112,3 +112,10 @@ def test_with_no_gpu_it_says_so_and_runs_nothing(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, "needs a GPU" in done.stderr) == (2, True)
     assert not (tmp_path / "ran").exists()
+
+
+def test_what_is_left_of_a_sum_that_cancels_is_noise(tmp_path):
+    noise = np.full(200, 3e-6, np.float32)
+    result = "value - (at + 1) % n - 1"
+    assert judge(gpu_run(tmp_path, noise, result=result)).outcome == "agree"
+    assert judge(gpu_run(tmp_path, noise + 0.1, result=result)).outcome == "compiler"

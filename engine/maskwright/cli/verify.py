@@ -24,6 +24,7 @@ _OUTCOMES = {
     "agree": "agree",
     "kernel": "the kernel is at fault",
     "compiler": "the compiler is suspect",
+    "too large": "too large",
     "not computed": "not computed",
 }
 
@@ -53,7 +54,7 @@ def report(files: list[Path], output: Path) -> bool:
                 _tell(run, judgement, output)
     parts = [
         f"{counts[key]:,} {words}"
-        if key in ("agree", "not computed")
+        if key not in ("kernel", "compiler")
         else f"in {counts[key]:,} {words}"
         for key, words in _OUTCOMES.items()
         if counts[key]
@@ -69,7 +70,7 @@ def report(files: list[Path], output: Path) -> bool:
 def _judged(file: Path) -> Judgement:
     run = pickle.loads(file.read_bytes())
     try:
-        return judge(run) if isinstance(run, GpuRun) else Judgement("not computed")
+        return judge(run) if isinstance(run, GpuRun) else Judgement("too large")
     except Exception as error:  # the other launches are still worth comparing
         return Judgement("not computed", (str(Why.ANALYSIS_FAILED(repr(error))),))
 

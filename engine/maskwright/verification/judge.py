@@ -20,7 +20,7 @@ from maskwright.ir.flatten import kernel_of
 from maskwright.ir.locations import place_of
 from maskwright.ir.ops import FLOAT_EXTREMES, FLOAT_MATH, Op
 from maskwright.model.gpu_run import GpuRun
-from maskwright.model.launch import Bytes, Contents, View
+from maskwright.model.launch import Bytes, Contents, Launch, View
 from maskwright.runtime.tensors.comparisons import (
     FEWEST_FLOATS,
     FEWEST_INTEGERS,
@@ -29,6 +29,7 @@ from maskwright.runtime.tensors.comparisons import (
 from maskwright.runtime.tensors.storage import Tensor, TorchLayout, storage_of
 
 _BUDGET_S = 10.0  # for each step of one launch
+_MARGIN = 8
 # One rounding before any of these can change a result by any amount.
 _STEPS = {Op.CMPF, Op.FPTOSI, Op.FPTOUI, Op.FLOOR, Op.CEIL, Op.EXTERN, Op.REMF, Op.FP_TO_FP}
 _ROUNDING = (FLOAT_MATH - FLOAT_EXTREMES - {Op.EXTF, Op.NEGF, Op.ABSF}) | {
@@ -48,7 +49,7 @@ class Difference(NamedTuple):
 
 
 class Judgement(NamedTuple):
-    outcome: Literal["agree", "kernel", "compiler", "not computed"]
+    outcome: Literal["agree", "kernel", "compiler", "too large", "not computed"]
     lines: tuple[str, ...] = ()
     difference: Difference | None = None
 
@@ -66,7 +67,10 @@ def judge(run: GpuRun) -> Judgement:
     if run.after and not found:
         return Judgement("agree" if is_compared else "not computed")
     what = found.text if found else "the launch ended in a GPU error"
-    causes = [*itertools.islice(_causes(run), 1), *([f"race: {varies.reason}"] if varies else [])]
+    causes = [
+        *itertools.islice(_causes(run), 1),
+        *([f"race: the values {varies.reason}"] if varies else []),
+    ]
     if causes:
         return Judgement("kernel", (what, causes[0]))
     return Judgement("compiler" if found else "not computed", (what,), found)
@@ -86,9 +90,11 @@ def _difference(run: GpuRun, index: int, computed: Contents) -> Difference | Non
     nodes = all_nodes(kernel_of(launch.ir))
     ops = {n.op for n in nodes if not all(each.type.is_int for each in (n, *n.args))}
     rounds = bool(ops & _ROUNDING) or any(n.op is Op.ATOMIC and not n.type.is_int for n in nodes)
+    # Matrix units that add up in 16 bits round after every few products, which we do not follow.
+    is_erratic = bool(ops & _STEPS) or any(n.op is Op.DOT and n.type.bits == 16 for n in nodes)
     allowed, share = torch.full(view.shape, float(rounds), dtype=torch.float64), FEWEST_INTEGERS
     if expected.is_floating_point():
-        dtype, share = getattr(torch, view.dtype), FEWEST_FLOATS * bool(ops & _STEPS)
+        dtype, share = getattr(torch, view.dtype), FEWEST_FLOATS * is_erratic
         is_moderate = expected.abs() < torch.finfo(dtype).max / 2
         allowed *= rounding_allowance(
             torch.where(is_moderate, expected.abs(), 0), [dtype], [launch]
@@ -99,6 +105,8 @@ def _difference(run: GpuRun, index: int, computed: Contents) -> Difference | Non
         flags = np.logical_and.reduceat(computed.known, range(0, view.buffer.nbytes, view.itemsize))
         known = replace(view, dtype="uint8", itemsize=1, start=view.start // view.itemsize)
         allowed[elements_of(known, flags.view(np.uint8)) == 0] = math.inf
+    if rounds and expected.is_floating_point() and ((actual - expected).abs() > allowed).any():
+        allowed += _MARGIN * _sensitivity(launch, index, expected)
     wrong = allowed.isfinite() & ~((actual - expected).abs() <= allowed)
     fewest = max(math.ceil(share * rounds * wrong.numel()), 1)
     if (count := int(wrong.sum())) < fewest:
@@ -109,6 +117,29 @@ def _difference(run: GpuRun, index: int, computed: Contents) -> Difference | Non
         f"{expected[first].item():.7g} by the code; {count:,} of {view.numel:,} elements differ"
     )
     return Difference(index, expected, allowed, fewest, text)
+
+
+def _sensitivity(launch: Launch, index: int, expected: Tensor) -> float:
+    """How far the last bits of the inputs move most results, which matters where sums cancel."""
+    buffers, random = {}, np.random.default_rng(0)
+    for view in launch.views:
+        before = view.buffer.fetched
+        if isinstance(before, Contents) and view.dtype == "float32" and view.buffer not in buffers:
+            data = before.data.copy()
+            data[::4] ^= random.integers(0, 2, len(data[::4]), np.uint8)
+            buffers[view.buffer] = replace(view.buffer, fetched=Contents(data))
+    changed = replace(
+        launch,
+        arguments=tuple(
+            replace(a, buffer=buffers.get(a.buffer, a.buffer)) if isinstance(a, View) else a
+            for a in launch.arguments
+        ),
+    )
+    view = changed.views[index]
+    if not isinstance(computed := analysis.execute(changed, view.buffer, _BUDGET_S), Contents):
+        return 0.0
+    moved = (elements_of(view, computed.data) - expected).abs()
+    return float(np.quantile(moved.nan_to_num(0, 0, 0).numpy(), 0.75))
 
 
 def _causes(run: GpuRun) -> Iterator[str]:
