@@ -35,7 +35,7 @@ def grid_limits(context: Context) -> Iterator[Violation]:
         launch, span = checked.launch, context.launching_line(checked)
         for axis, limit in enumerate(_limits(context, launch)):
             is_near = limit // _NEAR < launch.grid[axis] <= limit
-            if span and is_near and (size := _size_past(launch, axis, limit)):
+            if span and launch.stack and is_near and (size := _size_past(launch, axis, limit)):
                 lines = [
                     f"this launch is refused from {size}: "
                     f"axis {axis} of a grid holds {limit:,} programs",
@@ -104,6 +104,8 @@ def _size_past(launch: Launch, axis: int, limit: int) -> str:
             return size.value({**values, symbol: value}) > limit
 
         with suppress(ZeroDivisionError):
-            if (least := bisect_left(range(1, LIMIT), True, key=is_past) + 1) < LIMIT:
+            least = bisect_left(range(1, LIMIT), True, key=is_past) + 1
+            bounds = (c for c in origins.path if c.op == ">=" and c.size.atoms == {symbol})
+            if least < LIMIT and all(each.holds({symbol: least}) for each in bounds):
                 return f"`{symbol}` = {least:,}"
     return ""

@@ -54,7 +54,8 @@ def _along(launch: Launch, axis: int, budget: Budget) -> Shortfall | None:
     # An access is bounded if programs far out leave it alone.
     unbounded = {index for index, _ in layer(2 * size + _FAR, accesses)}
     bounded = layer(size, [access for access in accesses if access.index not in unbounded])
-    if not is_inside(bounded):
+    ending = layer(size - 1, [each for each in writes if each.index not in unbounded])
+    if not is_inside(bounded) or ending.keys() - written.keys():  # some mask does end here
         return None
     only_combines = all(accesses[index].kind == "atomic" for index, _ in written)
     done = reaches(launch, accesses if only_combines else writes, budget)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 
 from maskwright.launches.collector import Sink
+from maskwright.launches.family import Family
 from maskwright.launches.inference.callers import outer_wrappers
 from maskwright.launches.inference.guessing import Guesser
 from maskwright.launches.inference.reader import Reader
@@ -48,6 +49,17 @@ def infer(replayer: Replayer, hurry: bool) -> bool:
         lonely = Why.SHARED_HELPER() if returns_a_value(kernel) else Why.NO_WRAPPER()
         check.explain(kernel, reasons.get(kernel.name, lonely))
     return not any(guesser.is_provisional for guesser in guessers)
+
+
+def seeds_for(replayer: Replayer, kernels: set[str], deadline: float) -> Iterator[Family]:
+    """Guessed calls for kernels whose real calls could not be described, and so not varied."""
+    check, reader = replayer.check, Reader(replayer.check.workspace)
+    for wrapper in wrappers_of(check.outline, {kernel.name for kernel in check.kernels()}):
+        is_defined = find(replayer.namespaces.get(wrapper.path, {}), wrapper.function) is not None
+        is_due = wrapper.kernels & kernels and is_defined and time.monotonic() < deadline
+        if is_due and (family := Guesser(replayer, reader, wrapper, deadline, False).seed()):
+            kernels = kernels - wrapper.kernels
+            yield family
 
 
 def _guess(replayer: Replayer, wrapper: Wrapper, guesser: Guesser) -> Reason:

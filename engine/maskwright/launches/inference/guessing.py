@@ -79,7 +79,14 @@ class Guesser:
         self._check.progress(Why.CHECKING_GUESS(family.call.function))
         return self._trials.run(family, "all")
 
-    def _search(self) -> None:
+    def seed(self) -> Family | None:
+        """A call for the search to start from. Its launches do not count."""
+        acceptor, _, outcome = self._accepted()
+        self._trials.budget.renew()
+        return None if outcome.failure else acceptor.fitted(outcome.demands).family
+
+    def _accepted(self) -> tuple[Acceptor, Outcome, Outcome]:
+        """What came of the first guess with its repairs, and of the best."""
         acceptor, family = Acceptor(self._trials, self._signature), first_guess(self._signature)
         outcome = first = acceptor.repaired(family, _FIRST_TRIALS)
         failed = first.demands.attempt
@@ -90,6 +97,11 @@ class Guesser:
             and not failed.refused
         ):
             outcome = self._forward_first(acceptor, first)
+        return acceptor, first, outcome
+
+    def _search(self) -> None:
+        acceptor, first, outcome = self._accepted()
+        failed = first.demands.attempt
         if outcome.failure or outcome.demands.family.call.gradients != failed.call.gradients:
             self._explain(first)
         if outcome.failure is None:

@@ -120,6 +120,11 @@ class Repairs:
         for dtype in dict.fromkeys((*stated, "bfloat16", "float16", "float32")):
             if "float" in dtype:
                 yield self._call.with_tensors(partial(with_floats, dtype))
+        operands = list(self._tensors)[:2] if self._failure.is_about_types else []
+        if len(operands) == 2:  # a quantised product takes two of a kind
+            for dtype in ("int8", "float8_e4m3fn"):
+                alike = {name: Tensor.dense(dtype, self._tensors[name].shape) for name in operands}
+                yield self._call.with_arguments(**alike)
         # Integers take no gradient, which would get past any failure in a backward pass.
         for dtype in dict.fromkeys((*stated, "int64", "int32", "float32", "bool", "int8")):
             for name, tensor in self._suspect_tensors() if self._failure.is_about_types else ():

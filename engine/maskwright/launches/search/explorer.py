@@ -28,8 +28,11 @@ class Explorer:
         self._trials, self._check = examiner.trials, examiner.trials.check
         self._tried = {repr(seed.call)}
 
-    def steps(self) -> Iterator[Reason]:
-        """Does some of the work for each value that it gives, which tells what comes next."""
+    def steps(self, is_counted: bool = True) -> Iterator[Reason]:
+        """Does some of the work for each value that it gives, which tells what comes next.
+
+        The faults of a seed that `is_counted` are known already.
+        """
         trials, call = self._trials, self._seed.call
         yield Why.PROVING(call.function)
         seed = trials.run(self._seed, "all")
@@ -42,7 +45,9 @@ class Explorer:
         self._examiner.is_new(seed)
         for checked in seed.attempt.checked:
             self._check.trace(checked)
-        if not (self._seed.is_real or only_round):
+        if not is_counted:
+            self._examiner.report(seed, only_round)
+        elif not (self._seed.is_real or only_round):
             trials.follow(seed)
         self._examiner.examine(seed, only_round)
         yield Why.SEARCHING(call.function)

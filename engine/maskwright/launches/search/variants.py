@@ -14,7 +14,7 @@ from maskwright.launches.inference.repairs import with_floats, without_backward
 from maskwright.model.call import Call, Tensor, Value
 from maskwright.model.layout import contiguous_strides
 from maskwright.model.results import CallAttempt
-from maskwright.model.sizes import Condition, any_of
+from maskwright.model.sizes import Condition, all_of, any_of
 from maskwright.model.traces import Guard, is_free, largest_of
 from maskwright.workspace.files import Workspace
 from maskwright.workspace.origins import is_project_file
@@ -100,7 +100,7 @@ def _tiles_fit(demands: Demands) -> Iterator[Condition]:
         if not is_free(size + tile):
             yield any_of(((size % tile).equals(0), size.below(tile * 2)))
         elif longest and not is_free(tile):  # host code has read it, as it does the longest length
-            yield ~longest[0].equals(tile * 2 + 3)
+            yield ~all_of(each.equals(tile * 2 + 3) for each in longest)
 
 
 def _asserts(workspace: Workspace, guard: Guard) -> bool:
