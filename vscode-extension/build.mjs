@@ -11,7 +11,7 @@ await build({
   platform: "node",
   external: ["vscode"],
 });
-for (const part of ["pyproject.toml", "README.md", "engine", "lsp", "docs/codes"]) {
+for (const part of ["pyproject.toml", "README.md", "engine", "lsp", "docs"]) {
   const filter = (path) => !path.endsWith("__pycache__");
   cpSync(`../${part}`, `dist/python/${part}`, { recursive: true, filter });
 }

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from lsprotocol import types
+
 from maskwright.model.report import Report, Span
 from maskwright.workspace.text import SourceText
 from maskwright_lsp.line_map import LineMap
@@ -13,7 +15,7 @@ from maskwright_lsp.line_map import LineMap
 State = Literal["idle", "checking", "cancelled", "untrusted", "excluded"]
 
 
-@dataclass
+@dataclass(eq=False)
 class Result:
     report: Report
     texts: dict[str, SourceText]  # what was checked, of the files that the report points into
@@ -21,11 +23,19 @@ class Result:
 
     def follow(self, span: Span, now: SourceText) -> Span | None:
         """Where a span stands in a later text of its file; None if its lines were edited."""
-        if span.path not in self.texts:
-            return None
-        if span.path not in self._maps or self._maps[span.path].new is not now:
-            self._maps[span.path] = LineMap(self.texts[span.path], now)
-        return self._maps[span.path].follow(span)
+        line_map = self._map(span.path, now)
+        return line_map.follow(span) if line_map else None
+
+    def is_edited(self, span: Span, now: SourceText) -> bool:
+        """Whether the code of the kernel around a span has changed. Comments do not count."""
+        if (line_map := self._map(span.path, now)) is None:
+            return True
+        return any(lines[0] <= span.line <= lines[-1] for lines in line_map.edited_functions)
+
+    def _map(self, path: str, now: SourceText) -> LineMap | None:
+        if path in self.texts and (path not in self._maps or self._maps[path].new is not now):
+            self._maps[path] = LineMap(self.texts[path], now)
+        return self._maps.get(path)
 
 
 @dataclass(eq=False)
@@ -36,10 +46,26 @@ class Document:
     state: State = "idle"
     activity: str = ""
     result: Result | None = None
+    draft: Result | None = None  # of the kernels that were edited since
+    cells: dict[str, int] = field(default_factory=dict)  # of a notebook: each one's URI and version
 
     @property
     def path(self) -> str:
         return self.source.path
+
+    @property
+    def uris(self) -> list[str]:
+        """Those of the texts that the editor shows."""
+        return list(self.cells) or [self.uri]
+
+    def uri_at(self, span: Span) -> str:
+        return self.uris[self.source.in_cell(span)[0]]
+
+    def lines_of(self, uri: str, within: types.Range) -> range:
+        """The numbers of the lines that a range in one of its texts touches."""
+        starts = [*(self.source.cells or (1,)), len(self.source.lines) + 2]
+        first, stop = starts[self.uris.index(uri) :][:2]
+        return range(first + within.start.line, min(first + within.end.line + 1, stop))
 
     def edit(self, text: str, version: int) -> None:
         self.source = SourceText(self.path, text.removeprefix("\ufeff"))
@@ -62,15 +88,17 @@ class Documents:
         return self._by_uri.pop(uri, None)
 
     def get(self, uri: str) -> Document | None:
-        return self._by_uri.get(uri)
+        """A cell's address gives its notebook."""
+        return next((document for document in self if uri in document.cells), self._by_uri.get(uri))
 
     def at(self, path: str) -> Document | None:
         return next((document for document in self if document.path == path), None)
 
     def results_for(self, document: Document) -> list[Result]:
-        """Its own result, then those of the open files that use it as a helper."""
+        """Its draft, its own result, then those of the open files that use it as a helper."""
         ordered = sorted(self, key=lambda each: each is not document)
-        return [d.result for d in ordered if d.result and document.path in d.result.texts]
+        results = (document.draft, *(each.result for each in ordered))
+        return [each for each in results if each and document.path in each.texts]
 
     def result_of(self, report: Report, known: list[SourceText]) -> Result:
         """Find the texts that a report is about: among those known, in the editor, or on disk."""

@@ -1,12 +1,15 @@
 """The connection to the editor, and the state that all features share."""
 
 import logging
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidRequest
 from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol
 
 from maskwright.model.report import Span
 from maskwright.workspace.text import SourceText
@@ -16,11 +19,43 @@ from maskwright_lsp.documents import Documents
 log = logging.getLogger("maskwright")
 
 
+@dataclass
+class Preferences:
+    """The editor's own settings, under their names there."""
+
+    inlayHints: bool = True
+    codeLens: bool = True
+    shapeHints: bool = False
+    checkAsYouType: bool = True
+
+    def update(self, given: object) -> None:
+        pairs = given.items() if isinstance(given, dict) else ()
+        vars(self).update({k: v for k, v in pairs if k in vars(self) and isinstance(v, bool)})
+
+
+class _Protocol(LanguageServerProtocol):
+    def handle_message(self, message: Any) -> None:
+        """pygls leaves a request after `shutdown` unanswered."""
+        if self._shutdown and hasattr(message, "method") and hasattr(message, "id"):
+            error = JsonRpcInvalidRequest("the server is shutting down").to_response_error()
+            self._send_response(message.id, error=error)
+        else:
+            super().handle_message(message)
+
+
 class Editor(LanguageServer):
     def __init__(self) -> None:
+        cells = [types.NotebookCellLanguage("python")]
+        notebooks = types.NotebookDocumentSyncOptions(
+            [types.NotebookDocumentFilterWithCells(cells)], save=True
+        )
         # Full sync, since pygls applies incremental edits to lines split at form feeds too.
-        super().__init__("maskwright", version("maskwright"), types.TextDocumentSyncKind.Full)
+        sync = types.TextDocumentSyncKind.Full
+        super().__init__(
+            "maskwright", version("maskwright"), sync, notebooks, protocol_cls=_Protocol
+        )
         self.documents = Documents()
+        self.preferences = Preferences()
 
     def capability(self, dotted: str) -> Any:
         """A client capability such as "window.work_done_progress", or None."""
@@ -30,13 +65,14 @@ class Editor(LanguageServer):
         return value
 
     def range_of(self, span: Span, source: SourceText) -> types.Range:
+        """In a notebook, within the span's cell."""
         encoding = self.workspace.position_encoding or types.PositionEncodingKind.Utf16
         return positions.to_range(source, span, types.PositionEncodingKind(encoding).value)
 
-    def uri_of(self, path: str) -> str:
+    def uri_of(self, span: Span) -> str:
         """An open file keeps the address that the editor knows it by, which may be a link."""
-        document = self.documents.at(path)
-        return document.uri if document else Path(path).as_uri()
+        document = self.documents.at(span.path)
+        return document.uri_at(span) if document else Path(span.path).as_uri()
 
     def report_server_error(self, error: Exception, source: object) -> None:
         log.error("%s", error, exc_info=error)  # in the log; pygls would show a popup

@@ -3,8 +3,11 @@
 import re
 from dataclasses import replace
 from difflib import SequenceMatcher
+from functools import cached_property
+from itertools import takewhile
 
 from maskwright.model.report import Span
+from maskwright.workspace.files import Workspace
 from maskwright.workspace.text import SourceText
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
@@ -12,8 +15,27 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
 class LineMap:
     def __init__(self, old: SourceText, new: SourceText) -> None:
-        self.new = new
+        self.new, self._old = new, old
         self._moved = None if old.digest == new.digest else _unedited_lines(old, new)
+
+    @cached_property
+    def edited_functions(self) -> list[range]:
+        """The old lines of each kernel whose code is no longer what it was."""
+        outline = None if self._moved is None else Workspace(self._old).outline(self._old.path)
+        nodes = (function.node for function in outline.functions) if outline else ()
+        return [r for n in nodes if self._is_edited(r := range(n.lineno, (n.end_lineno or 0) + 1))]
+
+    def _is_edited(self, lines: range) -> bool:
+        assert self._moved is not None
+        old = [number for number in lines if _code(self._old, number)]
+        if any(number not in self._moved for number in old):
+            return True
+        first = self._moved[old[0]]
+        indent = self._old.line_span(old[0]).column
+        new = (n for n in range(first + 1, len(self.new.lines) + 1) if _code(self.new, n))
+        last = self._moved[old[-1]]
+        body = takewhile(lambda n: n <= last or self.new.line_span(n).column > indent, new)
+        return len(list(body)) + 1 != len(old)
 
     def follow(self, span: Span) -> Span | None:
         """The span in the new text; None if a line of it was edited, or one was put inside."""
@@ -25,6 +47,10 @@ class LineMap:
         if any(self._moved.get(n) != n + shift for n in range(span.line, span.end_line + 1)):
             return None
         return replace(span, line=span.line + shift, end_line=span.end_line + shift)
+
+
+def _code(source: SourceText, number: int) -> bool:
+    return source.line(number).strip()[:1] not in ("", "#")
 
 
 def _unedited_lines(old: SourceText, new: SourceText) -> dict[int, int]:

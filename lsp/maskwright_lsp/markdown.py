@@ -29,6 +29,27 @@ def block(lines: list[str]) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
+def without_backticks(text: str) -> str:
+    """For places that show plain text."""
+    return _CODE_SPAN.sub(lambda span: f'"{span[0][1:-1]}"', text)
+
+
+def as_plain_text(text: str) -> str:
+    """What was built from `prose`, `block` and emphasis, for an editor that shows no Markdown."""
+    parts = re.split(r"^(`{3,})text\n(.*?)\n\1$", text, flags=re.MULTILINE | re.DOTALL)
+    parts[::3] = (
+        "".join(
+            f'"{piece[1:-1]}"'
+            if at % 2
+            else re.sub(r"\\(.)|(?<! )\*+|\*+(?! )|  (?=\n)", r"\1", piece)
+            for at, piece in enumerate(_CODE_SPAN.split(part))
+        )
+        for part in parts[::3]
+    )
+    del parts[1::3]
+    return "".join(parts)
+
+
 def _line(line: str) -> str:
     # Two spans side by side would read as one with a double backtick, and so would unbalance.
     parts = [line] if "``" in line else _CODE_SPAN.split(line)

@@ -4,16 +4,20 @@ import asyncio
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from maskwright.driver.opening import find_project, mistakes_of, open_file
 from maskwright.model.job import Job
 from maskwright.model.report import KernelSummary, Report
 from maskwright.worker.client import Worker
+from maskwright.worker.stored_reports import StoredReports
 from maskwright.workspace.outline import Outline
 from maskwright.workspace.project import Project
 from maskwright.workspace.text import SourceText
 from maskwright_lsp.documents import Document, Documents, State, read_text
+from maskwright_lsp.drafts import Drafts
 from maskwright_lsp.editor import log
+from maskwright_lsp.outdating import is_outdated_by
 from maskwright_lsp.trust import Trust
 
 _TURNS = 2  # checks that nobody saved for, starting at once
@@ -28,21 +32,25 @@ class _Check:
     task: asyncio.Task[None] = field(init=False)
     has_verdicts: asyncio.Event = field(default_factory=asyncio.Event)
     changed_meanwhile: set[str] = field(default_factory=set)  # it may turn out to depend on them
+    is_bridged: bool = False  # a stored report is shown, until this one is as complete
 
 
 class Scheduler:
     def __init__(self, documents: Documents, trust: Trust) -> None:
         # Called with True when a check has an answer, else with False.
         self.on_change: Callable[[Document, bool], None] = lambda document, answered: None
+        self.on_checked: Callable[[Document], None] = lambda document: None
         self._documents = documents
         self._trust = trust
         self._worker = Worker()
+        self.drafts = Drafts(documents, self._worker, lambda each: self.on_change(each, False))
+        self._stored = StoredReports()
         self._checks: dict[Document, _Check] = {}  # the latest of each, running or not
         self._turns = asyncio.Semaphore(_TURNS)
 
     def check(self, document: Document, urgent: bool = True, ask_again: bool = False) -> None:
         """Start a check in place of any that is running. One that is not urgent waits its turn."""
-        self.forget(document)
+        self._stop(document)
         project = find_project(os.path.dirname(document.path))
         check = self._checks[document] = _Check(document, project, read_text(document.path))
         check.task = asyncio.create_task(self._run(check, urgent, ask_again))
@@ -61,6 +69,10 @@ class Scheduler:
             self._set_state(document, "cancelled")
 
     def forget(self, document: Document) -> None:
+        self._stop(document)
+        self.drafts.forget(document)
+
+    def _stop(self, document: Document) -> None:
         if check := self._checks.pop(document, None):
             check.task.cancel()
 
@@ -109,13 +121,21 @@ class Scheduler:
         document.state, document.activity = "checking", ""
         if not self._worker.ready:
             document.activity = "importing torch and triton"
+        job = Job(document.path, project.root, project.settings, is_followed=True)
+        is_new = not (document.result and document.result.report.stage == "done")
+        if is_new and (known := self._stored.get(job, is_final=False)):
+            document.result, check.is_bridged = self._documents.result_of(known, []), True
         if not urgent:
             await self._take_turn(check)
-        job = Job(document.path, project.root, project.settings)
         try:
-            self._accept(check, await self._worker.check(job, lambda r: self._accept(check, r)))
+            self._accept(
+                check, report := await self._worker.check(job, partial(self._accept, check))
+            )
         finally:
             check.has_verdicts.set()
+        self._stored.put(job, report, is_final=False)
+        self.drafts.checked(document, job)
+        self.on_checked(document)
         if any(_is_outdated_by(path, check) for path in check.changed_meanwhile):
             self.check(document, urgent=False)
 
@@ -137,12 +157,18 @@ class Scheduler:
         answered = report.stage != "launching"
         if answered:
             check.has_verdicts.set()
-        if answered or _is_worth_showing(report, document):
+        is_due = report.stage == "done" or not check.is_bridged
+        if is_due and (answered or _is_worth_showing(report, document)):
             if report.kernels:
                 report = replace(report, findings=report.findings + mistakes_of(check.project))
             known = [*document.result.texts.values()] if document.result else []
             known += [check.source] if check.source else []
             document.result = self._documents.result_of(report, known)
+            drafted = document.draft and document.draft.report.digests.get(document.path)
+            if answered and (
+                report.digests.get(document.path) in (drafted, document.source.digest)
+            ):
+                document.draft = None
         if report.stage == "done":
             document.state = "idle"
         self.on_change(document, answered)
@@ -162,6 +188,8 @@ def _pending(outline: Outline) -> Report:
 
 def _is_worth_showing(early: Report, document: Document) -> bool:
     """Whether an early report knows as much as the last check, so that nothing flickers."""
+    if document.draft:
+        return False
     if early.findings or document.result is None:
         return True
     before = document.result.report
@@ -173,28 +201,4 @@ def _is_worth_showing(early: Report, document: Document) -> bool:
 
 
 def _is_outdated_by(path: str, check: _Check) -> bool:
-    document, name = check.document, os.path.basename(path)
-    if path == document.path:
-        return _digest_on_disk(path) != (check.source.digest if check.source else None)
-    if name == "pyproject.toml":
-        return find_project(os.path.dirname(document.path)) != check.project
-    if name == f"{os.path.basename(document.path)}.json":  # its recording
-        return True
-    if document.result is None:
-        return False
-    report = document.result.report
-    if path in report.digests:
-        return _digest_on_disk(path) != report.digests[path]
-    return report.incomplete and _names(document, path)  # a failed import is not on record
-
-
-def _digest_on_disk(path: str) -> str | None:
-    source = read_text(path)
-    return source.digest if source else None
-
-
-def _names(document: Document, path: str) -> bool:
-    """Whether the document's text mentions the module at this path."""
-    folder, file = os.path.split(path)
-    module = os.path.basename(folder) if file == "__init__.py" else file.removesuffix(".py")
-    return module in document.source.text
+    return is_outdated_by(path, check.document, check.project, check.source)

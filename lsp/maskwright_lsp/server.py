@@ -6,7 +6,15 @@ from lsprotocol import types
 
 from maskwright_lsp.documents import Document
 from maskwright_lsp.editor import Editor
-from maskwright_lsp.features import code_actions, code_lens, commands, hover, inlay_hints, sync
+from maskwright_lsp.features import (
+    code_actions,
+    code_lens,
+    commands,
+    compiled_kernel,
+    hover,
+    inlay_hints,
+    sync,
+)
 from maskwright_lsp.features.diagnostics import Diagnostics
 from maskwright_lsp.features.progress import Progress
 from maskwright_lsp.features.refresh import Refresher
@@ -18,7 +26,7 @@ from maskwright_lsp.trust import Trust
 def serve() -> int:
     """Speak the protocol on stdin and stdout until the editor leaves."""
     logging.basicConfig(level=logging.ERROR, format="%(name)s: %(message)s")
-    editor = Editor()
+    editor, status = Editor(), 1  # which the protocol wants if no `shutdown` came
     trust = Trust(editor)
     scheduler = Scheduler(editor.documents, trust)
     diagnostics, refresher = Diagnostics(editor), Refresher(editor)
@@ -31,24 +39,28 @@ def serve() -> int:
         send_status(editor, document, answered)
 
     scheduler.on_change = show
-    sync.register(editor, scheduler, diagnostics, show)
+    sync.register(editor, scheduler, diagnostics, refresher, show)
     hover.register(editor)
     inlay_hints.register(editor)
     code_lens.register(editor)
     code_actions.register(editor, scheduler)
     commands.register(editor, scheduler)
+    compiled_kernel.register(editor, scheduler)
 
     @editor.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
         options = params.initialization_options
         trust.everywhere = isinstance(options, dict) and options.get("trusted") is True
+        editor.preferences.update(options)
 
     @editor.feature(types.SHUTDOWN)
     def shutdown(_: None) -> None:
+        nonlocal status
+        status = 0
         scheduler.close()
 
     try:
         editor.start_io()
     finally:
         scheduler.close()
-    return 0
+    return status

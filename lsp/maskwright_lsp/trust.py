@@ -1,16 +1,14 @@
-"""Checking runs a project's code, so the user is asked first. No project file has a say."""
+"""Checking runs a project's code, so the user is asked first."""
 
 import asyncio
-import contextlib
-import json
 import os
-import tempfile
 from pathlib import Path
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.uris import to_fs_path
 
+from maskwright.workspace.trusted_folders import store_answer, stored_answers
 from maskwright_lsp.editor import Editor, log
 
 YES, NO = "Trust", "Don't trust"
@@ -23,12 +21,14 @@ class Trust:
         self._questions: dict[str, asyncio.Task[bool]] = {}  # kept, so that each is asked once
 
     def is_granted(self, root: str) -> bool:
-        return self.everywhere or _stored_answers().get(self._folder(root)) is True
+        return self.everywhere or any(
+            stored_answers().get(each) is True for each in (self._folder(root), root)
+        )
 
     async def request(self, root: str, ask_again: bool = False) -> bool:
         folder = self._folder(root)
         question = self._questions.get(folder)
-        if question is None and not ask_again and _stored_answers().get(folder) is False:
+        if question is None and not ask_again and stored_answers().get(folder) is False:
             return False
         if question is None or (ask_again and question.done() and not question.result()):
             question = self._questions[folder] = asyncio.create_task(self._ask(folder))
@@ -55,28 +55,7 @@ class Trust:
         if answer is None:  # dismissed: ask again in the next session
             return False
         try:
-            _store({**_stored_answers(), folder: answer.title == YES})
+            store_answer(folder, answer.title == YES)
         except OSError as error:
             log.warning("the answer holds for this session only: %s", error)
         return answer.title == YES
-
-
-def _answers_file() -> Path:
-    state = os.environ.get("XDG_STATE_HOME", "")  # a relative one would lie in the project
-    home = Path(state) if os.path.isabs(state) else Path.home() / ".local" / "state"
-    return home / "maskwright" / "trust.json"
-
-
-def _stored_answers() -> dict[str, object]:
-    with contextlib.suppress(OSError, ValueError):
-        if isinstance(answers := json.loads(_answers_file().read_bytes()), dict):
-            return answers
-    return {}
-
-
-def _store(answers: dict[str, object]) -> None:
-    file = _answers_file()
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as temporary:
-        json.dump(answers, temporary, indent=1)
-    os.replace(temporary.name, file)

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from maskwright.display.merged import SEVERITIES, combined_site, identity_of
-from maskwright.model.report import Finding, KernelSummary, Note, Site, Span
+from maskwright.model.report import Finding, KernelSummary, Note, Site, Span, Variable
 from maskwright_lsp.documents import Document, Documents, Result
 
 T = TypeVar("T")
+_RECHECKED = ("out-of-bounds", "offset-overflow", "broken-assumption")
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,15 @@ def findings(documents: Documents, document: Document) -> list[Placed[Finding]]:
         for finding in result.report.findings:
             span: Span | None = finding.span
             if finding.span.path != document.path:
-                span = _way_in(finding, document, result) if result is document.result else None
+                span = (
+                    _way_in(finding, document, result)
+                    if result in (document.result, document.draft)
+                    else None
+                )
             if span and (now := result.follow(span, document.source)):
-                placed.append(Placed(finding, now, result))
+                is_live = finding.code in _RECHECKED or finding.code == "compile-error"
+                if not (is_live and _is_superseded(document, result, now)):
+                    placed.append(Placed(finding, now, result))
     kept: dict[object, Placed[Finding]] = {}
     for each in sorted(placed, key=lambda each: SEVERITIES.index(each.item.severity)):
         here = each.item.span.path == document.path
@@ -41,9 +48,7 @@ def sites(documents: Documents, document: Document) -> list[Placed[Site]]:
     by_span: dict[Span, list[Placed[Site]]] = {}
     for result in documents.results_for(document):
         for site in result.report.sites:
-            if site.span.path == document.path and (
-                now := result.follow(site.span, document.source)
-            ):
+            if now := _current(document, result, site.span):
                 by_span.setdefault(now, []).append(Placed(site, now, result))
     return [
         replace(group[0], item=combined_site([each.item for each in group]))
@@ -61,10 +66,41 @@ def kernels(document: Document) -> Iterator[Placed[KernelSummary]]:
 def notes(documents: Documents, document: Document) -> Iterator[Placed[Note]]:
     for result in documents.results_for(document):
         for note in result.report.notes:
-            if note.span.path == document.path and (
-                now := result.follow(note.span, document.source)
-            ):
+            if now := _current(document, result, note.span):
                 yield Placed(note, now, result)
+
+
+def variables(document: Document, with_uses: bool) -> Iterator[Placed[Variable]]:
+    for result in filter(None, (document.draft, document.result)):
+        for variable in result.report.variables:
+            for span in (variable.span, *variable.uses * with_uses):
+                if now := _current(document, result, span):
+                    yield Placed(variable, now, result)
+
+
+def _current(document: Document, result: Result, span: Span) -> Span | None:
+    """Where something stands now, unless an edit may have changed what is said of it."""
+    if span.path != document.path or result.is_edited(span, document.source):
+        return None
+    now = result.follow(span, document.source)
+    is_about = result is not document.draft or _is_inside(span, result.report.rechecked)
+    return now if now and is_about and not _is_superseded(document, result, now) else None
+
+
+def _is_superseded(document: Document, result: Result, now: Span) -> bool:
+    """Whether a check of the edited text has gone over a place since."""
+    draft = document.draft
+    if not draft or result is draft:
+        return False
+    starts = (
+        (s, draft.follow(replace(s, end_line=s.line), document.source))
+        for s in draft.report.rechecked
+    )
+    return any(at and at.line <= now.line <= at.line + s.end_line - s.line for s, at in starts)
+
+
+def _is_inside(span: Span, functions: tuple[Span, ...]) -> bool:
+    return any(each.line <= span.line <= each.end_line for each in functions)
 
 
 def _way_in(finding: Finding, document: Document, result: Result) -> Span:

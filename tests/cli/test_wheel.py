@@ -1,4 +1,5 @@
 import os
+import re
 import site
 import subprocess
 import sys
@@ -24,7 +25,7 @@ def test_the_wheel_checks_a_project_that_has_its_own_engine(tmp_path):
         wheel.extractall(packages)
         tops = {name.partition("/")[0] for name in wheel.namelist() if "dist-info" not in name}
     assert tops == {"maskwright", "maskwright_lsp"}
-    assert (packages / "maskwright/codes/timeout.md").is_file()
+    assert (packages / "maskwright/docs/codes/timeout.md").is_file()
 
     write(tmp_path, "project/engine.py", "SIZE = 100\n")
     write(tmp_path, "project/k.py", "import engine\n" + BUGGY.replace("100", "engine.SIZE"))
@@ -38,3 +39,14 @@ def test_the_wheel_checks_a_project_that_has_its_own_engine(tmp_path):
     assert run.returncode == 1, run.stdout + run.stderr
     assert "error[out-of-bounds]" in run.stdout
     assert "k.py:11:9" in run.stdout
+
+
+def test_the_links_of_the_shipped_pages_lead_to_shipped_pages():
+    docs = Path(__file__).parents[2] / "docs"
+    pages = list(docs.glob("codes/*.md"))
+    links = [(p, link) for p in pages for link in re.findall(r"\]\(([^)#:]+)[#)]", p.read_text())]
+    targets = [(page.parent / link).resolve() for page, link in links]
+    assert targets
+    assert [
+        each for each in targets if not (each.exists() and each.is_relative_to(docs.resolve()))
+    ] == []

@@ -21,7 +21,10 @@ CAPABILITIES = {
         "codeLens": {"refreshSupport": True},
         "workspaceEdit": {"documentChanges": True},
     },
-    "window": {"workDoneProgress": True},
+    "window": {"workDoneProgress": True, "showDocument": {"support": True}},
+    "textDocument": {
+        "codeAction": {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": []}}}
+    },
     "experimental": {"maskwrightStatus": True},
 }
 DIAGNOSTICS = "textDocument/publishDiagnostics"
@@ -37,6 +40,7 @@ class Client:
         trusted: bool = True,
         encoding: str = "utf-16",
         env: Mapping[str, str] | None = None,
+        capabilities: Json = CAPABILITIES,
     ) -> None:
         self.answer: str | None = None  # to the server's questions
         self.seen: list[Json] = []  # what the server has sent since the last open or save
@@ -51,7 +55,7 @@ class Client:
         self._incoming: queue.Queue[Json] = queue.Queue()
         self._numbers = itertools.count(1)
         threading.Thread(target=self._read, daemon=True).start()
-        capabilities = {**CAPABILITIES, "general": {"positionEncodings": [encoding]}}
+        capabilities = {**capabilities, "general": {"positionEncodings": [encoding]}}
         self.request(
             "initialize",
             processId=None,
@@ -158,7 +162,16 @@ class Client:
             self.diagnostics[message["params"]["uri"]] = message["params"]["diagnostics"]
         elif method and "id" in message:
             asked = method == "window/showMessageRequest" and self.answer
-            self._send({"id": message["id"], "result": {"title": self.answer} if asked else None})
+            done = {
+                "window/showDocument": {"success": True},
+                "workspace/applyEdit": {"applied": True},
+            }
+            self._send(
+                {
+                    "id": message["id"],
+                    "result": {"title": self.answer} if asked else done.get(method),
+                }
+            )
 
     def _send(self, message: Json) -> None:
         assert self.process.stdin

@@ -29,6 +29,10 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
         from maskwright_lsp.server import serve
 
         return serve()
+    if options.subcommand == "trust":
+        from maskwright.cli.trust import trust
+
+        return trust(options.folder)
     if options.subcommand in ("record", "verify"):
         name, command = options.subcommand, options.command[options.command[:1] == ["--"] :]
         if not command:
@@ -58,7 +62,9 @@ def _parser() -> argparse.ArgumentParser:
         description="Check files and folders. This runs the code of each file that has kernels.",
         epilog="Exit status: 0 with no error, 1 with errors, 2 if something could not be checked.",
     )
-    check.add_argument("paths", nargs="+", metavar="PATH", help="a Python file or a folder")
+    check.add_argument(
+        "paths", nargs="+", metavar="PATH", help="a Python file, a notebook or a folder"
+    )
     check.add_argument("--format", choices=("text", "json", "sarif"), default="text")
     check.add_argument("--fix", action="store_true", help="write the safe fixes to the files")
     check.add_argument("--diff", action="store_true", help="print them as a patch; write nothing")
@@ -85,6 +91,9 @@ def _parser() -> argparse.ArgumentParser:
         default="error",
         help="the mildest finding that makes the exit status 1",
     )
+    check.add_argument("--no-cache", action="store_true", help="check unchanged files again too")
+    trust = subcommands.add_parser("trust", help="let editors run a folder's code to check it")
+    trust.add_argument("folder", nargs="?", default=".", help="by default, the current one")
     server = subcommands.add_parser("server", help="run the language server on stdin and stdout")
     server.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # clients add it
 

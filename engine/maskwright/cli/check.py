@@ -21,6 +21,7 @@ from maskwright.driver.opening import mistakes_of, open_file
 from maskwright.model.job import Job
 from maskwright.model.report import Report
 from maskwright.worker.client import Worker
+from maskwright.worker.stored_reports import StoredReports
 from maskwright.workspace.project import Project
 
 _MOST_AT_ONCE = 8
@@ -40,6 +41,7 @@ class Options:
     stats: bool = False
     resources: bool = False
     fail_on: str = "error"
+    no_cache: bool = False
 
     def job(self, path: str, project: Project) -> Job:
         settings = project.settings
@@ -100,12 +102,16 @@ async def _check_all(
     worker: Worker, targets: Targets, options: Options, paths: Iterable[str]
 ) -> dict[str, Report]:
     reports: dict[str, Report] = {}
-    jobs = []
+    jobs, stored = [], StoredReports()
     for path in paths:
         if isinstance(opened := open_file(path), Report):
             reports[path] = opened
+            continue
+        job = options.job(path, targets.files[path])
+        if not (options.no_cache or options.show_output) and (known := stored.get(job)):
+            reports[path] = known
         else:
-            jobs.append(options.job(path, targets.files[path]))
+            jobs.append(job)
     waiting = iter(jobs)
 
     async def work() -> None:
@@ -113,6 +119,7 @@ async def _check_all(
             progress.start(job.path)
             report = reports[job.path] = await worker.check(job, progress.update)
             progress.finish(job.path)
+            stored.put(job, report)
             if any(finding.code == "environment" for finding in report.findings):
                 for skipped in waiting:  # each would fail alike
                     reports[skipped.path] = Report(skipped.path, incomplete=True)

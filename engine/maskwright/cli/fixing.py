@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from maskwright.cli.terminal import shown_path
 from maskwright.model.report import Fix, Report
+from maskwright.workspace import notebooks
 from maskwright.workspace.edits import automatic_fixes, compatible, edits_of, patched
 from maskwright.workspace.text import SourceText
 
@@ -57,6 +58,9 @@ class Fixer:
     def _may_edit(self, path: str, report: Report, sources: dict[str, SourceText]) -> bool:
         if path not in self._allowed:
             self.problems[f"{shown_path(path)} has a fix too; name it as well to apply it"] = None
+            return False
+        if path.endswith(notebooks.SUFFIX):
+            self.problems[f"{shown_path(path)} is a notebook; apply its fixes in an editor"] = None
             return False
         with contextlib.suppress(OSError, SyntaxError, ValueError):
             if path not in sources:

@@ -2,6 +2,7 @@
 
 import json
 
+from maskwright.cli.terminal import in_its_cell
 from maskwright.display.merged import Merged
 from maskwright.display.phrases import assumptions_of, excess_phrase
 from maskwright.model.report import Finding, Fix, KernelSummary, Site, Span
@@ -59,8 +60,11 @@ def _site(site: Site) -> dict[str, object]:
 
 def _kernel(kernel: KernelSummary) -> dict[str, object]:
     return {
-        "path": kernel.span.path,
-        "line": kernel.span.line,
+        **{
+            key: value
+            for key, value in _span(kernel.span).items()
+            if key in ("path", "cell", "line")
+        },
         "name": kernel.name,
         "launches": kernel.launches,
         "source": kernel.source,
@@ -88,8 +92,10 @@ def _resources(row: ResourceRow) -> dict[str, object]:
 
 
 def _span(span: Span) -> dict[str, object]:
+    cell, span = in_its_cell(span)
     return {
         "path": span.path,
+        **({"cell": cell} if cell else {}),
         "line": span.line,
         "column": span.column,
         "end_line": span.end_line,

@@ -4,7 +4,13 @@ import os
 import sys
 import unicodedata
 from dataclasses import dataclass
+from functools import cache
 from typing import TextIO
+
+from maskwright.model.report import Span
+from maskwright.workspace import notebooks
+from maskwright.workspace.files import Workspace
+from maskwright.workspace.text import SourceText
 
 _COLOURS = {
     "bold": "1",
@@ -59,3 +65,17 @@ def shown_path(path: str) -> str:
 
 def note(message: str) -> None:
     print(f"maskwright: {printable(message)}", file=sys.stderr)
+
+
+def in_its_cell(span: Span) -> tuple[int | None, Span]:
+    """For a notebook, the cell's number from 1, and the span within the cell."""
+    source = _notebook(span.path) if span.path.endswith(notebooks.SUFFIX) else None
+    if source is None:
+        return None, span
+    cell, within = source.in_cell(span)
+    return cell + 1, within
+
+
+@cache
+def _notebook(path: str) -> SourceText | None:
+    return Workspace().text(path)

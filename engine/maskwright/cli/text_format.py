@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import groupby
 
-from maskwright.cli.terminal import Style, printable, shown_path, width
+from maskwright.cli.terminal import Style, in_its_cell, printable, shown_path, width
 from maskwright.display import resource_table
 from maskwright.display.merged import Merged, is_unchecked
 from maskwright.display.phrases import (
@@ -89,7 +89,8 @@ def _reason(site: Site) -> str:
 
 
 def position(span: Span) -> str:
-    return f"{shown_path(span.path)}:{span.line}:{span.column}"
+    cell, span = in_its_cell(span)
+    return f"{shown_path(span.path)}:{f'cell {cell}:' if cell else ''}{span.line}:{span.column}"
 
 
 def _source(path: str) -> SourceText:
@@ -115,7 +116,8 @@ def _finding(finding: Finding, sources: _Sources, style: Style) -> Iterator[str]
         yield style("frame", f"{margin} |")
         for number in range(span.line, span.end_line + 1)[:_EXCERPT_LINES]:
             line = source.line(number)
-            yield f"{style('frame', f'{number:>{len(margin)}} |')} {printable(line)}".rstrip()
+            shown = number - span.line + in_its_cell(span)[1].line
+            yield f"{style('frame', f'{shown:>{len(margin)}} |')} {printable(line)}".rstrip()
             indent, carets = _carets(span, number, line)
             yield f"{style('frame', f'{margin} |')} {indent}{style(finding.severity, carets)}"
     bullet = style("frame", f"{margin} =")

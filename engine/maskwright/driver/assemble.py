@@ -53,6 +53,10 @@ def _site(site_result: SiteResult, results: Results) -> Site:
         if visit.access.verdict != "unreached":
             by_launch.setdefault(visit.checked, []).append(visit)
     shown = list(by_launch.values())[:_ROWS]
+    rows: dict[SiteRow, int] = {}
+    for group in shown:
+        row = _row(group)
+        rows[row] = rows.get(row, 0) + repeats.get(group[0].checked, 1)
     telling = [v.access for v in visits if verdict != "unknown" or v.access.verdict == verdict]
     reason = next((access.reason for access in telling if access.reason), None)
     counts = [(visit.access, repeats.get(visit.checked, 1)) for visit in visits]
@@ -67,7 +71,7 @@ def _site(site_result: SiteResult, results: Results) -> Site:
         bytes=sum(a.active_lanes * a.width * n for a, n in counts),
         attempted_bytes=sum(a.lanes * a.width * n for a, n in counts),
         exact=all(a.exact for a, n in counts if n),
-        rows=tuple(dict.fromkeys(map(_row, shown))),
+        rows=tuple(replace(row, repeats=count) for row, count in rows.items()),
         more_rows=len(by_launch) - len(shown),
         edge=next((v.access.edge for group in shown for v in group if v.access.edge), ()),
         proof=results.proofs.get(site_result.span) if verdict == "safe" and not is_broken else None,

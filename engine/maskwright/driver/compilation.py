@@ -5,7 +5,7 @@ import math
 import os
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from maskwright.analysis.hardware.ttgir import Compiled, compiled_accesses
 from maskwright.driver.state import CheckState
@@ -69,8 +69,10 @@ def _compiled(launch: Launch) -> Compiled:
 class Builder:
     """Compiles launches to the end, for as long as `compile_budget_s` lasts."""
 
-    def __init__(self, state: CheckState, session: Session) -> None:
-        self._state, self._session = state, session
+    def __init__(
+        self, state: CheckState, unguarded: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self._state, self._unguarded = state, unguarded
         self._left_s = state.job.settings.compile_budget_s
         self._built: dict[object, Binary | None] = {}
 
@@ -82,7 +84,7 @@ class Builder:
             if is_in_time:
                 self._state.progress(Why.COMPILING(launch.kernel.name, settings.target))
             started = _children_s()
-            with self._session.unguarded():
+            with self._unguarded():
                 self._built[key] = launch.compiler.binary(settings.timeout_s * is_in_time, changes)
             self._left_s -= _children_s() - started
         return self._built.get(key)

@@ -3,12 +3,12 @@
 import logging
 import traceback
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 
 from maskwright.analysis.hardware.ttgir import Compiled
 from maskwright.driver.compilation import Builder, compiling
 from maskwright.driver.state import CheckState
-from maskwright.launches.replay import Replayer
 from maskwright.model.budget import Budget
 from maskwright.model.launch import Place
 from maskwright.model.reasons import Why
@@ -19,6 +19,7 @@ from maskwright.rules.configs import dropped_faults, tables
 from maskwright.rules.context import Context, typical_launches
 from maskwright.rules.failures import finding_of
 from maskwright.rules.rule import Rule, RuleStage, all_rules
+from maskwright.runtime.capture.session import Session
 
 _TYPICAL_KERNELS, _MOST_STRETCH = 3, 4  # a file with more kernels gets more time, up to a point
 _COMPILER_SHARE = 0.4
@@ -27,10 +28,11 @@ _log = logging.getLogger(__name__)
 
 
 class Linter:
-    def __init__(self, state: CheckState, replayer: Replayer) -> None:
-        self._state, self._replayer = state, replayer
+    def __init__(self, state: CheckState, session: Session | None = None) -> None:
+        """Without a session, only the live rules can run."""
+        self._state, self._session = state, session
         self._remedies: dict[tuple[Span, str], Remedy] = {}
-        self._builder = Builder(state, replayer.session)
+        self._builder = Builder(state, session.unguarded if session else nullcontext)
         ignored = state.job.settings.ignore
         self._rules = [rule for rule in all_rules() if rule.code not in ignored or rule.annotates]
 
@@ -57,6 +59,7 @@ class Linter:
     def advise(self) -> None:
         """Run the rules beyond bounds, the first of them while the compiler works."""
         state, results = self._state, self._state.results
+        assert self._session
         stretch = min(max(len(results.kernels) / _TYPICAL_KERNELS, 1), _MOST_STRETCH)
         whole_s, ignored = state.job.settings.analysis_budget_s * stretch, state.job.settings.ignore
         is_needed = any(rule.code not in ignored for rule in self._of_stage(RuleStage.COMPILED))
@@ -65,9 +68,7 @@ class Linter:
             state.drop(dropped)
             results = state.results
         launches = typical_launches(results, _COMPILED_LAUNCHES if is_needed else 0)
-        with compiling(
-            state, self._replayer.session, launches, whole_s * _COMPILER_SHARE
-        ) as finish:
+        with compiling(state, self._session, launches, whole_s * _COMPILER_SHARE) as finish:
             for stage in (RuleStage.ADVICE, RuleStage.COMPILED):
                 compiled = finish() if stage is RuleStage.COMPILED else {}
                 for rule in self._of_stage(stage):

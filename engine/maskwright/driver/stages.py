@@ -1,26 +1,33 @@
 """The stages of checking one file, in order. Importing this imports torch and Triton."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 
 from maskwright import analysis
 from maskwright.driver.assemble import assemble
+from maskwright.driver.follow_ups import answer
 from maskwright.driver.linter import Linter
 from maskwright.driver.opening import open_file
 from maskwright.driver.publisher import Publisher
 from maskwright.driver.state import CheckState
+from maskwright.driver.variables import variables_of
 from maskwright.launches.collector import Collector
 from maskwright.launches.replay import Replayer
 from maskwright.launches.search import search
 from maskwright.launches.sources import Sources
+from maskwright.model.budget import Budget
 from maskwright.model.cache import Cache
-from maskwright.model.job import Job
+from maskwright.model.job import FollowUp, Job
 from maskwright.model.report import Report
 from maskwright.model.results import Attempt
 from maskwright.recording.rebuild import run_backward_once
 from maskwright.rules.rule import all_rules
 from maskwright.runtime.capture.session import capturing, rehearse
 from maskwright.workspace.files import Workspace
+
+Answerer = Callable[[FollowUp, Callable[[Report], None]], Report]
+_VARIABLES_SHARE = 0.25  # of `analysis_budget_s`
 
 
 def warm_up() -> None:
@@ -31,8 +38,16 @@ def warm_up() -> None:
     all_rules()
 
 
-def check_file(job: Job, cache: Cache, publish: Callable[[Report], None]) -> Report:
-    """Run the file's code. Earlier reports go to `publish`; the last one is returned."""
+def check_file(
+    job: Job,
+    cache: Cache,
+    publish: Callable[[Report], None],
+    keep: Callable[[Answerer], None] = lambda answerer: None,
+) -> Report:
+    """Run the file's code. Earlier reports go to `publish`; the last one is returned.
+
+    `keep` is given what answers follow-ups.
+    """
     workspace = Workspace()
     outline = open_file(job.path, workspace)
     if isinstance(outline, Report):
@@ -40,7 +55,7 @@ def check_file(job: Job, cache: Cache, publish: Callable[[Report], None]) -> Rep
     state = CheckState(job, cache, workspace, outline)
     with capturing(Collector(state, Attempt("script")), job, cache) as session:
         replayer = Replayer(state, session)
-        sources, linter = Sources(replayer), Linter(state, replayer)
+        sources, linter = Sources(replayer), Linter(state, session)
         publisher = Publisher(partial(assemble, state, linter), publish)
         state.on_change = publisher.changed
         sources.run_quick()
@@ -50,12 +65,27 @@ def check_file(job: Job, cache: Cache, publish: Callable[[Report], None]) -> Rep
         if job.fixes:
             linter.prove_fixes()
         launches = set(state.results.launches)
+        _describe_variables(state)
         sources.run_slow()
         search(replayer)
         sources.explain()
         if job.fixes and set(state.results.launches) != launches:
             linter.prove_fixes()  # a fix must hold on every known launch
+        if set(state.results.launches) != launches:
+            _describe_variables(state)
         if job.advice:
             linter.advise()
+        state.dependencies = frozenset(session.project_files())
+        state.update(watched=tuple(sorted({*sources.files(), *session.data_files()})))
+    keep(partial(answer, state))
     state.update(stage="done", activity=None)
     return publisher.finish()
+
+
+def _describe_variables(state: CheckState) -> None:
+    if state.job.is_followed:
+        try:
+            budget = Budget(state.job.settings.analysis_budget_s * _VARIABLES_SHARE)
+            state.update(variables=tuple(variables_of(state, budget)))
+        except Exception:  # only hovers are lost
+            logging.getLogger(__name__).exception("describing the variables failed")

@@ -114,6 +114,10 @@ class _Flattener:
         else:
             results = translate(self._build, op, [scope[name] for name in op.operands])
         scope.update(zip(op.results, results, strict=True))
+        if len(results) == 1 and isinstance(result := results[0], Node):
+            earlier = self._build.kernel.results.get(op.label)
+            if not earlier or (earlier.callers == result.callers and op.name != "tt.broadcast"):
+                self._build.kernel.results[op.label] = result
 
     def _call(self, op: Operation, scope: Scope) -> Sequence[Operand]:
         build = self._build

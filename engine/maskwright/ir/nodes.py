@@ -111,6 +111,7 @@ class Kernel:
     accesses: list[Access] = field(default_factory=list)
     assumptions: list[Node] = field(default_factory=list)  # assert and assume nodes
     requirements: list[Requirement] = field(default_factory=list)
+    results: dict[str, Node] = field(default_factory=dict)  # by label, from its first call
     loops: list[Loop] = field(default_factory=list)
     rank: int = 1  # the highest of any tile
 

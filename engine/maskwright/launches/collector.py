@@ -139,6 +139,10 @@ def report_refusal(
     if all(each.where.line != failure.place.line for each in check.results.failed(*COMPILE_ERRORS)):
         kind = FailureKind.GUESS_COMPILE if source == "inferred" else FailureKind.COMPILE
         reason = Why.IN_CONFIG(failure.message, config) if config else Why.QUOTED(failure.message)
-        check.fail(Failure(kind, reason, failure.place))
+        is_in_helper = (
+            failure.lines[0] != failure.place.line or failure.place.path != kernel.place.path
+        )
+        via = Place(kernel.place.path, failure.lines[0]) if is_in_helper else None
+        check.fail(Failure(kind, reason, failure.place, via))
     if kernel.place.path == check.job.path and (own := check.outline.adopt(kernel.place.line)):
         check.explain(own, Why.DOES_NOT_COMPILE(failure.message.splitlines()[0]))

@@ -4,7 +4,9 @@ import ast
 import io
 import re
 import tokenize
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -46,18 +48,35 @@ def examples_in(source: SourceText) -> list[Example]:
 
 
 def run_example(replayer: Replayer, example: Example, namespace: dict[str, Any]) -> None:
-    problem = None
+    """One of another file may be meant for other kernels."""
+    problem, is_own = None, example.span.path == replayer.check.job.path
     with replayer.running("example", example.code) as collector:
         try:
             run_backward(_evaluate(example, example_scope(namespace)))
         except SyntaxError as error:
             problem = Why.EXAMPLE_SYNTAX(error.msg)
         except (Exception, SystemExit) as error:
+            if isinstance(error, NameError) and replayer.check.incomplete:
+                return  # the file stopped before it defined the name, as its own finding says
             problem = Why.EXAMPLE_RAISED(brief(error))
-    if not (problem or collector.attempt.checked or collector.attempt.refused):
+    if is_own and not (problem or collector.attempt.checked or collector.attempt.refused):
         problem = Why.EXAMPLE_IDLE(_PREFIX)
     if problem:
         replayer.check.fail(Failure(FailureKind.EXAMPLE, problem, example.span))
+
+
+def run_outer_examples(replayer: Replayer) -> None:
+    """Those in the files that name this one, which may hold its kernels' wrappers."""
+    check, name = replayer.check, Path(replayer.check.job.path).stem
+    for path in check.workspace.index.files_under(check.job.root):
+        text = check.workspace.index.module(path).text
+        if path != check.job.path and "maskwright:" in text and name in text and check.unchecked():
+            outline = check.workspace.outline(path)
+            for example in examples_in(outline.source) if outline else ():
+                with suppress(
+                    Exception, SystemExit
+                ):  # inference will say why it cannot be imported
+                    run_example(replayer, example, replayer.namespace(path))
 
 
 def _evaluate(example: Example, scope: dict[str, Any]) -> Any:

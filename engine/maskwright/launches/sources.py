@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 
-from maskwright.launches.examples import examples_in, run_example
+from maskwright.launches.examples import examples_in, run_example, run_outer_examples
 from maskwright.launches.inference import infer
 from maskwright.launches.recorded import replay_recording
 from maskwright.launches.replay import Replayer
@@ -28,6 +28,8 @@ class Sources:
         if check.incomplete and not any(kernel.name in namespace for kernel in check.unchecked()):
             return
         self._may_infer = True
+        if check.unchecked():
+            run_outer_examples(self._replayer)
         if check.job.settings.test_budget_s:
             self._tests = Tests(self._replayer)
             self._tests.replay_kept(own_only=True)
@@ -54,6 +56,10 @@ class Sources:
         if self._tests and (outcome := self._tests.outcome):
             for kernel in self._check.unchecked():
                 self._check.explain(kernel, outcome, append=True)
+
+    def files(self) -> list[str]:
+        """Those that the project's tests loaded."""
+        return self._tests.files() if self._tests else []
 
     def _launches(self, source: LaunchSource) -> set[AnalysedLaunch]:
         return {each for each in self._check.results.launches if each.source == source}

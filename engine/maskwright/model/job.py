@@ -19,6 +19,18 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class FollowUp:
+    """A question about a file's known launches, for the process that last checked it."""
+
+    text: str  # of the file, as the editor has it
+    stage: str = (
+        ""  # the listing that is wanted, such as "ptx"; else its edited kernels are checked
+    )
+    line: int = 0
+    config: str = ""
+
+
+@dataclass(frozen=True)
 class Job:
     path: str  # absolute, with links resolved
     root: str  # the project's folder
@@ -27,3 +39,5 @@ class Job:
     advice: bool = True  # run the checks beyond bounds once the verdicts are out
     prompt: bool = True  # someone waits for the first verdicts, so guess while tests are pending
     all_configs: bool = False  # compile every config, and not only until one fits
+    is_followed: bool = False  # its process stays, to answer follow-ups
+    follow_up: FollowUp | None = None

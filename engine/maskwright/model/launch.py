@@ -144,6 +144,9 @@ class Compiler(Protocol):
         Raises `CompileFailure`.
         """
 
+    def moved(self, launch: Launch, sources: Mapping[str, str]) -> Compiler:
+        """For a launch whose IR has come from these texts."""
+
     def assembly(self, last: str) -> dict[str, str | bytes]:
         """What each stage gives, such as "ttgir" or "ptx", up to one. Raises `CompileFailure`."""
 

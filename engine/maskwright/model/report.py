@@ -72,6 +72,7 @@ class SiteRow:
     bytes: int
     exact: bool
     touched: tuple[int, int] | None  # lowest and highest element offset
+    repeats: int = 1  # how often the launch was made; 0 for one of the search
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,28 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Variable:
+    """A name in a kernel, as one statement assigns it in one launch."""
+
+    span: Span  # the name, where it is assigned or declared
+    name: str
+    type: str  # such as "int32[64]"
+    detail: str  # its range, its value or its tensor
+    launch: str
+    uses: tuple[Span, ...] = ()  # until it is assigned again
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A kernel as one of the compiler's stages leaves it."""
+
+    configs: tuple[str, ...]  # all that could have been chosen
+    text: str = ""
+    line: int = 1  # the first that comes from the line asked for
+    stage: str = ""
+
+
+@dataclass(frozen=True)
 class Report:
     path: str
     stage: Stage = "done"
@@ -133,8 +156,12 @@ class Report:
     sites: tuple[Site, ...] = ()
     kernels: tuple[KernelSummary, ...] = ()
     notes: tuple[Note, ...] = ()
+    variables: tuple[Variable, ...] = ()
+    listing: Listing | None = None  # where the job asked for one
+    rechecked: tuple[Span, ...] = ()  # of an edited text: the functions that this report is about
     # `SourceText.digest` of the file and of each project file that the check depended on.
     digests: dict[str, str] = field(default_factory=dict)
+    watched: tuple[str, ...] = ()  # other files that it read, such as tests and data
     incomplete: bool = False  # a finding tells what cut the check short
     activity: Reason | None = None  # what is being done now, for progress displays
     analysis_s: float = 0.0
@@ -165,3 +192,4 @@ class Failure(NamedTuple):
     kind: FailureKind
     reason: Reason
     where: Span | Place  # a Place stands for the rest of its line
+    via: Place | None = None  # the call that leads there

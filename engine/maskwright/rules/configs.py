@@ -82,7 +82,7 @@ def tables(context: Context) -> dict[Place, tuple[ResourceRow, ...]]:
     for configs in calls_of(context):
         counts[place := configs[0].launch.kernel.place] += 1
         for checked in configs if counts[place] <= _TABULATED else ():
-            label = _label(checked.launch)
+            label = label_of(checked.launch)
             if label not in found.setdefault(place, {}):
                 found[place][label] = _row(
                     gpu, label, checked.launch, context.build(checked.launch)
@@ -101,7 +101,8 @@ def _row(gpu: Gpu, label: str, launch: Launch, binary: Binary | None) -> Resourc
     return ResourceRow(gpu.target, label, outcome, binary, excess, gpu.occupancy(binary))
 
 
-def _label(launch: Launch) -> str:
+def label_of(launch: Launch) -> str:
+    """All that tells one of a kernel's binaries from another, for a reader."""
     floats = [view.dtype for view in launch.views if "float" in view.dtype][:1]
     sizes = [f"{n}={v}" for n, v in launch.constants.items() if type(v) is int and v > 1]
     options = [f"num_warps={launch.num_warps}", f"num_stages={launch.num_stages}"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from maskwright.model.report import Failure, FailureKind, Finding, Severity, Span
+from maskwright.model.report import Failure, FailureKind, Finding, Related, Severity, Span
 from maskwright.rules.rule import Rule, RuleStage, Violation
 from maskwright.workspace.files import Workspace
 
@@ -42,13 +42,16 @@ def finding_of(failure: Failure, workspace: Workspace) -> Finding:
     """The finding for a failure, in a running check or outside one."""
     code = next(code for code, kinds in _CODES.items() if failure.kind in kinds)
     span = failure.where if isinstance(failure.where, Span) else workspace.span_from(failure.where)
-    return Finding(span, code, _CODES[code][failure.kind], str(failure.reason))
+    related = (
+        (Related(workspace.line_span(failure.via), "called from here"),) if failure.via else ()
+    )
+    return Finding(span, code, _CODES[code][failure.kind], str(failure.reason), related)
 
 
 def _check(context: Context) -> Iterator[Violation]:
     for failure in context.results.failed(*_CODES[context.code]):
         found = finding_of(failure, context.workspace)
-        yield Violation(found.span, found.message, severity=found.severity)
+        yield Violation(found.span, found.message, found.related, severity=found.severity)
 
 
 RULES = [

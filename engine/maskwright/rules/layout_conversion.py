@@ -23,10 +23,12 @@ def check(context: Context) -> Iterator[Violation | Note]:
             when = "after" if kind == "load" else "before"
             what = f"sends the value through shared memory {when} this {kind}"
             if _is_routine(checked, access.conversion):
-                yield Note(span, f"The compiler {what}.")
+                yield Note(span, f"The compiler {what}: {_reason(access.conversion)}.")
                 continue
             message = (
                 f"the compiler {what}: {_reason(access.conversion)}\n"
+                "make the sizes and strides of both accesses multiples of 16, or say that they are "
+                "with `tl.multiple_of`\n"
                 f"on {target} with {launch_phrase(checked.launch)}"
             )
             yield Violation(span, message, context.launched(checked))
@@ -38,8 +40,10 @@ def _is_routine(checked: AnalysedLaunch, conversion: Conversion) -> bool:
     is_minor = prod(source.shape) < max(prod(access.tile) for access in checked.facts.accesses)
     has_copies = not all(any(s) for each in (source, target) for s in (*each.lanes, *each.warps))
     # Vector widths follow the divisibility of sizes, and guessed ones are ragged on purpose.
-    is_the_guess = checked.source == "inferred" and source.run[0] == target.run[0]
-    return is_minor or has_copies or is_the_guess
+    is_the_guess = checked.source == "inferred"
+    # Only unlike widths along one axis leave the user something to change.
+    is_avoidable = source.run[0] == target.run[0] and source.run[1] != target.run[1]
+    return is_minor or has_copies or is_the_guess or not is_avoidable
 
 
 def _reason(conversion: Conversion) -> str:

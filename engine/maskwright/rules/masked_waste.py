@@ -37,8 +37,11 @@ def check(context: Context) -> Iterator[Violation]:
         visits = [
             v for v in site_result.visits if v.access.lanes and v.checked.source != "inferred"
         ]
-        # Guesses and the project's tests are small on purpose.
-        if all(visit.checked.source == "test" for visit in visits):
+        # Guesses, examples and the project's tests are small on purpose, as is a lone program.
+        if all(
+            v.checked.source in ("test", "example") or prod(v.checked.launch.grid) == 1
+            for v in visits
+        ):
             continue
         if any(2 * visit.access.active_lanes >= visit.access.lanes for visit in visits):
             continue

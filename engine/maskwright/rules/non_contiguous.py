@@ -9,7 +9,7 @@ from maskwright.rules.rule import Violation, rule
 
 @rule("non-contiguous", "hint", order=4)
 def check(context: Context) -> Iterator[Violation]:
-    for breach in context.presumed("layout"):
+    for breach in (each for each in context.presumed("layout") if each.visit.access.tile):
         message = (
             f"`{breach.call.function.removesuffix('.apply')}` accepts a non-contiguous "
             f"`{breach.subject}`, and this {breach.visit.access.kind} then misses its elements\n"

@@ -78,5 +78,5 @@ def by_code() -> dict[str, Rule]:
 
 def page_of(code: str) -> Path:
     """The page that explains a code."""
-    shipped = _PACKAGE / "codes"
-    return (shipped if shipped.is_dir() else _PACKAGE.parents[1] / "docs" / "codes") / f"{code}.md"
+    shipped = _PACKAGE / "docs"
+    return (shipped if shipped.is_dir() else _PACKAGE.parents[1] / "docs") / "codes" / f"{code}.md"

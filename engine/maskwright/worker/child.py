@@ -8,7 +8,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from maskwright.model.cache import Cache
 from maskwright.model.job import Job
@@ -26,7 +26,7 @@ _QUIET_S = 0.15  # saves that come faster than this would only wait for a rehear
 class Engine(NamedTuple):
     """What the worker runs. Only the entry point imports it, and with it torch."""
 
-    check_file: Callable[[Job, Cache, Callable[[Report], None]], Report]
+    check_file: Callable[[Job, Cache, Callable[[Report], None], Callable[[Any], None]], Report]
     importing: preload.Importing
     rehearse: Callable[[], None]  # takes a check's page faults ahead of the job
 
@@ -51,8 +51,13 @@ class Child:
             self._cache.on_put = lambda key, value: self._send(wire.cache_message(key, value))
             os.chdir(job.root)
             landlock.protect(job.root)
-            report = self._engine.check_file(job, self._cache, self._interim)
+            answerers: list[Callable[..., Report]] = []
+            report = self._engine.check_file(job, self._cache, self._interim, answerers.append)
             self._publish(replace(report, stage="done"))
+            while job.is_followed and answerers:
+                self._progress = "launching", None
+                report = answerers[0](self._next_job().follow_up, self._interim)
+                self._publish(replace(report, stage="done"))
         except BaseException:
             stop = Stop("internal", traceback.format_exc())
             self._send(Message(Kind.STOPPED, body=wire.encode(stop)))
@@ -60,6 +65,9 @@ class Child:
     def _await_job(self) -> Job:
         if not select.select([self._channel.socket], [], [], _QUIET_S)[0]:
             self._engine.rehearse()
+        return self._next_job()
+
+    def _next_job(self) -> Job:
         while True:
             for message in self._channel.receive():
                 if message.kind == Kind.JOB:

@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 
-from maskwright.model.job import Settings
+from maskwright.model.job import Job
 from maskwright.runtime.channel import Channel
 from maskwright.runtime.fork import Fork
 from maskwright.worker.wire import Stop
@@ -48,11 +48,11 @@ class WorkerFork(Fork):
 
 
 class Watch:
-    def __init__(self, ticket: int, fork: WorkerFork, settings: Settings) -> None:
+    def __init__(self, ticket: int, fork: WorkerFork, job: Job) -> None:
+        self.job = job
         self.ticket = ticket
         self.fork = fork
         self.stage = "launching"
-        self._settings = settings
         self._started = self._progressed = time.monotonic()
         self._stop: Stop | None = None
         self._kill_at = float("inf")
@@ -85,7 +85,7 @@ class Watch:
         return Stop("signal", (signal.strsignal(-code) or f"signal {-code}").lower(), stack)
 
     def _breach(self, now: float) -> Stop | None:
-        settings = self._settings
+        settings = self.job.settings
         if self.fork.resident_mb() > settings.memory_mb:
             return Stop("memory", str(settings.memory_mb))
         step_s = settings.timeout_s + (0 if self.stage == "launching" else settings.test_budget_s)

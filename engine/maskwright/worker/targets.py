@@ -9,9 +9,9 @@ from maskwright.model.report import Finding, Report, Site
 
 def jobs_by_target(job: Job) -> list[Job]:
     targets = job.settings.target, *job.settings.other_targets
-    return [
-        replace(job, settings=replace(job.settings, target=t, other_targets=())) for t in targets
-    ]
+    settings = (replace(job.settings, target=each, other_targets=()) for each in targets)
+    first, *others = (replace(job, settings=each) for each in settings)
+    return [first, *(replace(each, is_followed=False) for each in others if not job.follow_up)]
 
 
 def with_target(report: Report, other: Report, target: str) -> Report:

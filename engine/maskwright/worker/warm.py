@@ -9,6 +9,7 @@ from functools import partial
 
 from maskwright.model.cache import Cache
 from maskwright.model.job import Job
+from maskwright.model.report import Report
 from maskwright.runtime.channel import Channel, Kind, Message
 from maskwright.worker import wire
 from maskwright.worker.child import Child, Engine
@@ -18,6 +19,7 @@ from maskwright.worker.preload import Preloader
 _TICK_S = 0.05  # how often limits are enforced
 _IDLE_S = 0.3  # the quiet that comes before preloading
 _BACKLOG_BYTES = 1 << 20  # past this, forking anew is cheaper than catching the spare up
+_MOST_KEPT = 3  # finished checks that wait for follow-ups
 
 
 class WarmProcess:
@@ -33,6 +35,7 @@ class WarmProcess:
         self._spare: WorkerFork | None = None  # forked ahead of its job
         self._backlog = bytearray()  # cache entries that are newer than the spare
         self._trial: WorkerFork | None = None
+        self._kept: dict[str, WorkerFork] = {}  # by path, the least recently used first
         self._dying: set[WorkerFork] = set()
         self._last_job_at = 0.0
 
@@ -75,11 +78,19 @@ class WarmProcess:
             self._discard(watch.fork)
 
     def _start(self, message: Message) -> None:
-        fork = self._spare or self._fork_child()
+        job, backlog = wire.decode(message.body, Job), bytearray()
+        if not job.follow_up:
+            fork, backlog = self._spare or self._fork_child(), self._backlog
+            self._spare, self._backlog = None, bytearray()
+        elif job.path in self._kept:
+            fork = self._kept.pop(job.path)
+        else:
+            return self._client.send(
+                Message(Kind.REPORT, message.ticket, wire.encode(Report(job.path)))
+            )
         with contextlib.suppress(ConnectionError):  # reading from it will tell how it died
-            fork.channel.socket.sendall(self._backlog + message.packed())
-        self._spare, self._backlog = None, bytearray()
-        watch = Watch(message.ticket, fork, wire.decode(message.body, Job).settings)
+            fork.channel.socket.sendall(backlog + message.packed())
+        watch = Watch(message.ticket, fork, job)
         self._watches[watch.ticket] = watch
         self._forks[fork] = partial(self._read_child, watch)
         self._last_job_at = time.monotonic()
@@ -100,8 +111,22 @@ class WarmProcess:
             else:
                 self._client.send(message._replace(ticket=watch.ticket))
                 if watch.stage == "done" or message.kind == Kind.STOPPED:
-                    self._discard(self._watches.pop(watch.ticket).fork)
-                    return
+                    return self._finish(
+                        self._watches.pop(watch.ticket), message.kind != Kind.STOPPED
+                    )
+
+    def _finish(self, watch: Watch, is_alive: bool) -> None:
+        path, fork = watch.job.path, watch.fork
+        is_outdated = watch.job.follow_up and path in self._kept
+        if not (is_alive and watch.job.is_followed) or is_outdated:
+            return self._discard(fork)
+        if path in self._kept or len(self._kept) >= _MOST_KEPT:
+            self._release(path if path in self._kept else next(iter(self._kept)))
+        self._kept[path] = fork
+        self._forks[fork] = partial(self._release, path)  # until it is asked, it can only die
+
+    def _release(self, path: str) -> None:
+        self._discard(self._kept.pop(path))
 
     def _report_death(self, watch: Watch) -> None:
         watch.fork.kill()

@@ -12,17 +12,22 @@ from maskwright.workspace.outline import Outline
 
 def host_digest(outline: Outline, function: str = "") -> str:
     """A digest of one function, by dotted name, or of the file; empty if it is gone."""
-    numbers = set(range(1, len(outline.source.lines) + 1))
-    if function:
-        node = definition(outline.tree, function)
-        if node is None:
-            return ""
-        numbers = set(range(node.lineno, (node.end_lineno or 0) + 1))
+    node = definition(outline.tree, function) if function else None
+    if function and node is None:
+        return ""
+    code = "\n".join(outline.source.line(n).rstrip() for n in host_lines(outline, node))
+    return hashlib.sha256(code.encode("utf-8", "surrogatepass")).hexdigest()[:24]
+
+
+def host_lines(outline: Outline, within: ast.stmt | None = None) -> list[int]:
+    """The numbers of the lines with host code."""
+    first, last = (
+        (within.lineno, within.end_lineno or 0) if within else (1, len(outline.source.lines))
+    )
+    numbers = set(range(first, last + 1))
     for kernel in outline.functions:
         numbers -= set(range(kernel.node.body[0].lineno, (kernel.node.end_lineno or 0) + 1))
-    lines = (outline.source.line(number).rstrip() for number in sorted(numbers))
-    code = "\n".join(line for line in lines if line and not line.lstrip().startswith("#"))
-    return hashlib.sha256(code.encode("utf-8", "surrogatepass")).hexdigest()[:24]
+    return [n for n in sorted(numbers) if outline.source.line(n).strip()[:1] not in ("", "#")]
 
 
 def state_of(paths: Iterable[str]) -> str:

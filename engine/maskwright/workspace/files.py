@@ -12,6 +12,7 @@ from maskwright.model.facts import AccessFacts, AccessKind
 from maskwright.model.launch import Launch, Place
 from maskwright.model.reasons import Why
 from maskwright.model.report import Failure, FailureKind, Span
+from maskwright.workspace import notebooks
 from maskwright.workspace.imports import ImportIndex
 from maskwright.workspace.outline import JitFunction, Outline
 from maskwright.workspace.text import SourceText
@@ -39,7 +40,8 @@ class Workspace:
             reason = Why.BAD_ENCODING(error.encoding)
             return Failure(FailureKind.SYNTAX, reason, Span(path, line, 1, line, 2))
         except SyntaxError as error:
-            return Failure(FailureKind.SYNTAX, Why.BAD_CODING_LINE(error.msg), start)
+            why = Why.QUOTED if path.endswith(notebooks.SUFFIX) else Why.BAD_CODING_LINE
+            return Failure(FailureKind.SYNTAX, why(error.msg), start)
         if "triton" not in source.text:
             return None
         try:

@@ -14,7 +14,7 @@ from pathlib import Path
 from maskwright.workspace.text import SourceText
 from maskwright.workspace.walk import python_files
 
-_MOST_FILES = 20_000
+MOST_FILES = 20_000
 _DEFINITION = re.compile(
     r"^(?:@[^\n]*\n(?:[ \t)\]][^\n]*\n|\n)*)*(?:(?:async +)?(?:def|class) +(\w+)|(\w+) *=|(?=\w))",
     re.MULTILINE,
@@ -108,4 +108,4 @@ class ImportIndex:
 
     def _walk(self, top: str) -> list[str]:
         own = (path for path in python_files(top) if "/third_party/" not in path[len(top) :])
-        return list(itertools.islice(own, _MOST_FILES))
+        return list(itertools.islice(own, MOST_FILES))

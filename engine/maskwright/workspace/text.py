@@ -1,15 +1,18 @@
 """A source file's text, decoded as Python decodes it, with positions as Python counts them."""
 
 import ast
+import bisect
 import hashlib
 import io
 import re
 import tokenize
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from maskwright.model.report import Span
+from maskwright.workspace import notebooks
 
 # `str.splitlines` also breaks at form feeds and other characters where Python and editors don't.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -20,13 +23,27 @@ class SourceText:
     path: str
     text: str  # without a BOM; line ends as in the file
     encoding: str = "utf-8"  # "utf-8-sig" where the file has a BOM
+    cells: tuple[int, ...] = ()  # of a notebook: the line on which each starts
 
     @classmethod
     def read(cls, path: str) -> "SourceText":
         """Raises OSError, SyntaxError for a bad coding line, or UnicodeDecodeError."""
         data = Path(path).read_bytes()
+        if path.endswith(notebooks.SUFFIX):
+            return cls.of_cells(path, notebooks.cells_in(data))
         encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
         return cls(path, data.decode(encoding), encoding)
+
+    @classmethod
+    def of_cells(cls, path: str, cells: Sequence[str | None]) -> "SourceText":
+        text, starts = notebooks.script_of(cells)
+        return cls(path, text, cells=starts)
+
+    def in_cell(self, span: Span) -> tuple[int, Span]:
+        """The index of a span's cell, and the span within it. A plain file is one cell."""
+        cell = max(bisect.bisect_right(self.cells, span.line) - 1, 0)
+        above = self.cells[cell] - 1 if self.cells else 0
+        return cell, replace(span, line=span.line - above, end_line=span.end_line - above)
 
     @cached_property
     def lines(self) -> list[str]:

@@ -1,12 +1,14 @@
 """Proven fixes, fix-all, example comments and ignore comments."""
 
+import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from lsprotocol import types
 
 from maskwright.display.phrases import fix_title
-from maskwright.model.report import Finding, Fix, Span
+from maskwright.model.report import Edit, Finding, Fix, Span
 from maskwright.workspace.edits import automatic_fixes, compatible, edits_of, with_line_ends_of
 from maskwright.workspace.text import SourceText
 from maskwright_lsp import view
@@ -14,11 +16,13 @@ from maskwright_lsp.documents import Document, Result, read_text
 from maskwright_lsp.editor import Editor
 from maskwright_lsp.features.diagnostics import diagnostic
 from maskwright_lsp.features.ignore_comment import ignore_fix
+from maskwright_lsp.markdown import without_backticks
 from maskwright_lsp.scheduler import Scheduler
 
 QUICK_FIX = "quickfix"
 FIX_ALL = "source.fixAll.maskwright"
 REWRITE = "refactor.rewrite"
+APPLY = "maskwright.applyEdit"  # for editors that take only commands as code actions
 
 _FIXES_S = 2.0  # how long a request waits for fixes that are still being proven
 
@@ -34,21 +38,30 @@ def register(editor: Editor, scheduler: Scheduler) -> None:
     options = types.CodeActionOptions([QUICK_FIX, FIX_ALL, REWRITE])
 
     @editor.feature(types.TEXT_DOCUMENT_CODE_ACTION, options)
-    async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
+    async def code_actions(
+        params: types.CodeActionParams,
+    ) -> list[types.CodeAction | types.Command]:
         document = editor.documents.get(params.text_document.uri)
         if document is None:
             return []
-        lines = range(params.range.start.line + 1, params.range.end.line + 2)
+        lines = document.lines_of(params.text_document.uri, params.range)
         if params.context.trigger_kind != types.CodeActionTriggerKind.Automatic and any(
             _touches(each.span, lines) and not each.item.fixes
             for each in view.findings(editor.documents, document)
         ):
             await scheduler.wait_for(document, _FIXES_S)
-        return [
-            _action(editor, document, offer)
-            for offer in _offers(editor, document, lines)
-            if _is_wanted(offer.kind, params.context.only)
-        ]
+        offers: dict[object, _Offer] = {}
+        for offer in _offers(editor, document, lines):
+            if _is_wanted(offer.kind, params.context.only):
+                offers.setdefault(offer.fix.edits, offer)
+        actions = [_action(editor, document, offer) for offer in offers.values()]
+        if editor.capability("text_document.code_action.code_action_literal_support"):
+            return list(actions)
+        return [types.Command(each.title, APPLY, arguments=[each.edit]) for each in actions]
+
+    @editor.command(APPLY)
+    async def apply(edit: types.WorkspaceEdit) -> None:
+        await editor.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit))
 
 
 def _touches(span: Span, lines: range) -> bool:
@@ -66,8 +79,9 @@ def _offers(editor: Editor, document: Document, lines: range) -> Iterator[_Offer
     here = [each for each in findings if _touches(each.span, lines)]
     for each in here:
         for rank, fix in enumerate(each.item.fixes):
-            if _still_applies(editor, fix, each.result):
-                yield _Offer(QUICK_FIX, fix, each, preferred=rank == 0 and not fix.unsafe)
+            if moved := _moved(editor, fix, each.result):
+                is_proven = _still_applies(editor, fix, each.result) and not fix.unsafe
+                yield _Offer(QUICK_FIX, moved, each, preferred=rank == 0 and is_proven)
     fixes = compatible(
         fix
         for each in findings
@@ -77,9 +91,9 @@ def _offers(editor: Editor, document: Document, lines: range) -> Iterator[_Offer
     )
     if fixes:
         everything = Fix("Apply every safe fix in this file", tuple(edits_of(fixes)))
-        yield _Offer(FIX_ALL, everything)
         if len(fixes) > 1 and any(each.item.fixes for each in here):
             yield _Offer(QUICK_FIX, everything)
+        yield _Offer(FIX_ALL, everything)
     for kernel in view.kernels(document):
         example = kernel.item.example
         if example and _still_applies(editor, example, kernel.result):
@@ -104,9 +118,22 @@ def _still_applies(editor: Editor, fix: Fix, result: Result) -> bool:
     return all(_current_text(editor, p).digest == result.report.digests.get(p) for p in paths)
 
 
+def _moved(editor: Editor, fix: Fix, result: Result) -> Fix | None:
+    """A fix for the text as it is now; None if a line that it edits has changed."""
+    spans = [result.follow(edit.span, _current_text(editor, edit.span.path)) for edit in fix.edits]
+    edits = tuple(
+        Edit(span, edit.text) for span, edit in zip(spans, fix.edits, strict=True) if span
+    )
+    return replace(fix, edits=edits) if len(edits) == len(fix.edits) else None
+
+
 def _action(editor: Editor, document: Document, offer: _Offer) -> types.CodeAction:
+    others = sorted(
+        {os.path.basename(e.span.path) for e in offer.fix.edits if e.span.path != document.path}
+    )
     return types.CodeAction(
-        title=fix_title(offer.fix),
+        title=without_backticks(fix_title(offer.fix))
+        + (f" (in {', '.join(others)})" if others else ""),
         kind=offer.kind,
         diagnostics=[diagnostic(editor, document, offer.solves)] if offer.solves else None,
         is_preferred=offer.preferred,
@@ -120,12 +147,12 @@ def _workspace_edit(editor: Editor, asking: Document, fix: Fix) -> types.Workspa
         path = edit.span.path
         source = asking.source if path == asking.path else _current_text(editor, path)
         change = types.TextEdit(editor.range_of(edit.span, source), with_line_ends_of(source, edit))
-        uri = asking.uri if path == asking.path else editor.uri_of(path)
+        uri = asking.uri_at(edit.span) if path == asking.path else editor.uri_of(edit.span)
         changes.setdefault(uri, []).append(change)
     if not editor.capability("workspace.workspace_edit.document_changes"):
         return types.WorkspaceEdit(changes=changes)
     # With versions, the editor refuses the edit if the text changes before it is applied.
-    versions = {document.uri: document.version for document in editor.documents}
+    versions = {u: v for d in editor.documents for u, v in (d.cells or {d.uri: d.version}).items()}
     return types.WorkspaceEdit(
         document_changes=[
             types.TextDocumentEdit(

@@ -10,7 +10,11 @@ CANCEL = "maskwright.cancel"
 
 def register(editor: Editor, scheduler: Scheduler) -> None:
     def chosen(uris: tuple[str, ...]) -> list[Document]:
-        return [document for document in editor.documents if not uris or document.uri in uris]
+        return [
+            document
+            for document in editor.documents
+            if not uris or {document.uri, *document.cells} & {*uris}
+        ]
 
     @editor.command(CHECK)
     def check(*uris: str) -> None:

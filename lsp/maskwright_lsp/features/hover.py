@@ -1,15 +1,16 @@
-"""The hover of an access, a kernel or a loop."""
+"""The hover of an access, a variable, a kernel or a loop."""
 
 from collections.abc import Iterator
 
 from lsprotocol import types
 
-from maskwright.model.report import KernelSummary, Span
+from maskwright.model.report import KernelSummary, Span, Variable
 from maskwright_lsp import markdown, view
 from maskwright_lsp.documents import Document, Result
 from maskwright_lsp.editor import Editor
 from maskwright_lsp.features.code_lens import summary
 from maskwright_lsp.features.site_hover import site_paragraphs
+from maskwright_lsp.features.tables import resource_lines
 from maskwright_lsp.positions import contains
 
 
@@ -22,21 +23,32 @@ def register(editor: Editor) -> None:
         sites = view.sites(editor.documents, document)
         kernels = list(view.kernels(document))
         notes = list(view.notes(editor.documents, document))
-        results = {each.span: each.result for group in (notes, kernels, sites) for each in group}
-        ranges = {span: editor.range_of(span, document.source) for span in results}
-        around = [span for span in ranges if contains(ranges[span], params.position)]
+        variables = list(view.variables(document, with_uses=True))
+        groups = notes, kernels, sites, variables
+        results = {each.span: each.result for group in groups for each in group}
+        uri, at = params.text_document.uri, params.position
+        line = document.lines_of(uri, types.Range(at, at)).start
+        ranges = {
+            s: editor.range_of(s, document.source) for s in results if s.line <= line <= s.end_line
+        }
+        around = sorted((span for span in ranges if contains(ranges[span], at)), key=_depth)
         if not around:
             return None
-        span = max(around, key=_depth)
+        # A variable inside an access comes first, and the access's own figures follow.
+        named = [each for each in variables if each.span == around[-1]][:1]
+        span = around[-2:][0] if named and any(s.span in around for s in sites) else around[-1]
         paragraphs = [
+            *(text for each in named for text in _variable(each.item, alone=span == each.span)),
             *(text for s in sites if s.span == span for text in site_paragraphs(s.item)),
-            *(text for k in kernels if k.span == span for text in _kernel(document, k.item)),
+            *(text for k in kernels if k.span == span for text in _kernel(editor, document, k)),
             *dict.fromkeys(markdown.prose(note.item.text) for note in notes if note.span == span),
         ]
         if _is_outdated(document, results[span]):
             paragraphs.append("*From before the latest edits.*")
-        content = types.MarkupContent(types.MarkupKind.Markdown, "\n\n".join(paragraphs))
-        return types.Hover(content, ranges[span])
+        text, kind = "\n\n".join(paragraphs), types.MarkupKind.Markdown
+        if kind not in (editor.capability("text_document.hover.content_format") or [kind]):
+            text, kind = markdown.as_plain_text(text), types.MarkupKind.PlainText
+        return types.Hover(types.MarkupContent(kind, text), ranges[around[-1]])
 
 
 def _depth(span: Span) -> tuple[int, ...]:
@@ -44,10 +56,24 @@ def _depth(span: Span) -> tuple[int, ...]:
     return span.line, span.column, -span.end_line, -span.end_column
 
 
-def _kernel(document: Document, kernel: KernelSummary) -> Iterator[str]:
-    yield markdown.prose(summary(document, kernel))
+def _variable(variable: Variable, alone: bool) -> Iterator[str]:
+    joint = " = " if variable.type == "constexpr" else ", "
+    yield markdown.block(
+        [joint.join(filter(None, (f"{variable.name}: {variable.type}", variable.detail)))]
+    )
+    if alone:
+        yield markdown.prose(f"In the launch with {variable.launch}.")
+
+
+def _kernel(
+    editor: Editor, document: Document, placed: view.Placed[KernelSummary]
+) -> Iterator[str]:
+    kernel = placed.item
+    yield markdown.prose(summary(editor, document, placed))
     if kernel.calls:
         yield markdown.block(list(kernel.calls))
+    if kernel.resources:
+        yield markdown.block(resource_lines(kernel.resources))
 
 
 def _is_outdated(document: Document, result: Result) -> bool:

@@ -1,4 +1,4 @@
-"""The verdict and the traffic of each access, beside it."""
+"""The verdict and the traffic of each access, beside it, and the shapes of variables."""
 
 from collections import Counter
 from dataclasses import replace
@@ -18,10 +18,25 @@ def register(editor: Editor) -> None:
         document = editor.documents.get(params.text_document.uri)
         if document is None:
             return []
-        wanted = range(params.range.start.line + 1, params.range.end.line + 2)
-        sites = [s for s in view.sites(editor.documents, document) if s.span.end_line in wanted]
+        wanted, shown = (
+            document.lines_of(params.text_document.uri, params.range),
+            editor.preferences,
+        )
+        sites = [
+            s
+            for s in view.sites(editor.documents, document)
+            if s.span.end_line in wanted and shown.inlayHints
+        ]
         sharing = Counter(site.span.end_line for site in sites)
-        hints = []
+        hints = [
+            types.InlayHint(
+                editor.range_of(each.span, document.source).end,
+                f": {each.item.type}",
+                types.InlayHintKind.Type,
+            )
+            for each in (view.variables(document, with_uses=False) if shown.shapeHints else ())
+            if each.span.line in wanted and "[" in each.item.type
+        ]
         for site in sorted(sites, key=lambda each: (each.span.end_line, each.span.end_column)):
             span, line = site.span, document.source.line(site.span.end_line)
             if sharing[span.end_line] == 1 and "#" not in line[span.end_column - 1 :]:

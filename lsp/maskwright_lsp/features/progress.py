@@ -10,6 +10,7 @@ from pygls.exceptions import JsonRpcException
 
 from maskwright_lsp.documents import Document
 from maskwright_lsp.editor import Editor
+from maskwright_lsp.markdown import without_backticks
 from maskwright_lsp.scheduler import Scheduler
 
 _QUIET_S = 0.5  # a check that ends sooner shows nothing
@@ -38,7 +39,7 @@ class Progress:
             types.WorkDoneProgressCreateParams(token)
         )
         with contextlib.suppress(JsonRpcException):
-            await asyncio.shield(created)
+            await asyncio.shield(created)  # a token is used only once the editor has taken it
             message = _message(document)
             begin = types.WorkDoneProgressBegin("Maskwright", cancellable=True, message=message)
             bar.begin(token, begin)
@@ -50,10 +51,11 @@ class Progress:
                         message = _message(document)
                         bar.report(token, types.WorkDoneProgressReport(message=message))
             finally:
+                del bar.tokens[token]  # a late cancellation must not reach the next check
                 with contextlib.suppress(OSError, ValueError):  # the editor may have gone
                     bar.end(token, types.WorkDoneProgressEnd())
 
 
 def _message(document: Document) -> str:
     message = f"{os.path.basename(document.path)}: {document.activity or 'checking'}"
-    return message.replace("](", "] (")  # VS Code would make a link of it
+    return without_backticks(message).replace("](", "] (")  # VS Code would make a link of it

@@ -15,6 +15,7 @@ from maskwright.display.phrases import (
 )
 from maskwright.model.report import Site, SiteRow
 from maskwright_lsp import markdown
+from maskwright_lsp.features.tables import WIDTH, aligned, wrapped
 
 _HEADLINES = {
     "safe": "in bounds for every lane of every launch seen",
@@ -36,7 +37,7 @@ def site_paragraphs(site: Site) -> Iterator[str]:
     if site.reason:
         yield markdown.prose(str(site.reason))
     if facts := [*_shared_facts(site), *_totals(site)]:
-        yield markdown.block(_aligned(facts) + _edge_picture(site) + _launch_table(site))
+        yield markdown.block(_fact_lines(facts) + _edge_picture(site) + _launch_table(site))
     if site.proof:
         assumed = "; ".join(assumptions_of(site.proof))
         yield markdown.prose(f"Proved for calls like `{site.proof.call}`, where: {assumed}.")
@@ -90,21 +91,39 @@ def _launch_table(site: Site) -> list[str]:
     if not site.rows or len(site.rows) + site.more_rows < 2:
         return []
     # What every config has in common is said once, to keep the rows narrow.
-    first, *others = (_SETTING.findall(row.launch) for row in site.rows)
-    common = [setting for setting in first if others and all(setting in each for each in others)]
-    columns = {
+    first, *later = (_SETTING.findall(row.launch) for row in site.rows)
+    common = [setting for setting in first if later and all(setting in each for each in later)]
+    columns: dict[str, Callable[[SiteRow], str]] = {
         "launch": lambda row: _SETTING.sub(lambda m: "" if m[0] in common else m[0], row.launch),
+        "times": lambda row: f"{row.repeats:,}" if row.repeats else "made up",
         "verdict": lambda row: verdict_phrase(row.verdict),
         "active": lambda row: estimated(percentage(row.active_lanes, row.lanes), row.exact),
-        "bytes": lambda row: estimated(byte_size(row.bytes), row.exact),
+        "bytes": lambda row: estimated(byte_size(row.bytes * row.repeats), row.exact),
         **{name: fact for name, fact in _FACTS.items() if _varies(site, fact)},
     }
     if not _varies(site, columns["verdict"]):
         del columns["verdict"]
-    rows = [tuple(cell(row) for cell in columns.values()) for row in site.rows]
-    more = [f"and {plural(site.more_rows, 'other launch')}"] if site.more_rows else []
-    shared = [f"each with {''.join(common).removeprefix(', ')}"] if common else []
-    return ["", *_aligned([tuple(columns), *rows]), *shared, *more]
+    if all(row.repeats == 1 for row in site.rows):
+        del columns["times"]
+    rows = [tuple(columns), *(tuple(cell(row) for cell in columns.values()) for row in site.rows)]
+    if site.more_rows:
+        rest = site.bytes - sum(row.bytes * row.repeats for row in site.rows)
+        others = {"launch": plural(site.more_rows, "other launch"), "bytes": byte_size(rest)}
+        rows.append(tuple(others.get(name, "") for name in columns))
+    while max(map(len, aligned(rows))) > WIDTH and rows[0][-1] != "bytes":
+        rows = [row[:-1] for row in rows]
+    lines = aligned(rows)
+    if max(map(len, lines)) > WIDTH:  # so each launch gets a line of its own
+        heading, *figures = aligned([("", *row[1:]) for row in rows])
+        pairs = zip(rows[1:], figures, strict=True)
+        lines = [heading, *(line for row, text in pairs for line in (*wrapped(row[0]), text))]
+    shared = f"each with {''.join(common).removeprefix(', ')}" if common else ""
+    return ["", *lines, *wrapped(shared)]
+
+
+def _fact_lines(facts: list[tuple[str, str]]) -> list[str]:
+    indent = " " * (max(len(name) for name, _ in facts) + 2)
+    return [part for line in aligned(facts) for part in wrapped(line, indent)]
 
 
 def _edge_picture(site: Site) -> list[str]:
@@ -114,8 +133,3 @@ def _edge_picture(site: Site) -> list[str]:
     legend = "  ".join(f"{_CELLS[mark]} {_LEGEND[mark]}" for mark in used)
     picture = [row.translate(str.maketrans(_CELLS)) for row in site.edge]
     return ["", f"edge tile ({legend})", *picture]
-
-
-def _aligned(rows: list[tuple[str, ...]] | list[tuple[str, str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

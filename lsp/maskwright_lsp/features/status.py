@@ -18,6 +18,7 @@ def send_status(editor: Editor, document: Document, answered: bool) -> None:
         "kernels": len(report.kernels),
         "checked": sum(kernel.launches > 0 for kernel in report.kernels),
         "errors": sum(finding.severity == "error" for finding in report.findings),
+        "warnings": sum(finding.severity == "warning" for finding in report.findings),
         "lowered": report.lowered,
         "analysed": report.analysed,
     }

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from lsprotocol import types
 from pygls.uris import to_fs_path
 
+from maskwright.workspace import notebooks
+from maskwright.workspace.text import SourceText
 from maskwright_lsp.documents import Document
 from maskwright_lsp.editor import Editor
 from maskwright_lsp.features.diagnostics import Diagnostics
+from maskwright_lsp.features.refresh import Refresher
 from maskwright_lsp.scheduler import Scheduler
 
 _WATCHED = ("**/*.py", "**/pyproject.toml", "**/.maskwright/**/*.json")
@@ -18,12 +21,17 @@ def register(
     editor: Editor,
     scheduler: Scheduler,
     diagnostics: Diagnostics,
+    refresher: Refresher,
     show: Callable[[Document, bool], None],
 ) -> None:
     @editor.feature(types.INITIALIZED)
     def watch_files(_: types.InitializedParams) -> None:
         if editor.capability("workspace.did_change_watched_files.dynamic_registration"):
             watchers = [types.FileSystemWatcher(pattern) for pattern in _WATCHED]
+            # A folder that is moved or deleted tells nothing of the files in it.
+            watchers.append(
+                types.FileSystemWatcher("**/*", types.WatchKind.Create | types.WatchKind.Delete)
+            )
             options = types.DidChangeWatchedFilesRegistrationOptions(watchers)
             method = types.WORKSPACE_DID_CHANGE_WATCHED_FILES
             registration = types.Registration("files", method, options)
@@ -43,13 +51,69 @@ def register(
         if document := editor.documents.get(params.text_document.uri):
             text = editor.workspace.get_text_document(document.uri).source
             document.edit(text, params.text_document.version)
-            diagnostics.publish()
+            edited(document)
 
     @editor.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def did_save(params: types.DidSaveTextDocumentParams) -> None:
-        if document := editor.documents.get(params.text_document.uri):
+        saved(params.text_document.uri)
+
+    @editor.feature(types.NOTEBOOK_DOCUMENT_DID_OPEN)
+    def did_open_notebook(params: types.DidOpenNotebookDocumentParams) -> None:
+        uri = params.notebook_document.uri
+        if (path := to_fs_path(uri)) and path.endswith(notebooks.SUFFIX):
+            close(uri)
+            read_cells(document := editor.documents.open(uri, path, "", 0))
+            scheduler.check(document, urgent=False)
+
+    @editor.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
+    def did_change_notebook(params: types.DidChangeNotebookDocumentParams) -> None:
+        if document := editor.documents.get(params.notebook_document.uri):
+            read_cells(document)
+            edited(document)
+
+    @editor.feature(types.NOTEBOOK_DOCUMENT_DID_SAVE)
+    def did_save_notebook(params: types.DidSaveNotebookDocumentParams) -> None:
+        saved(params.notebook_document.uri)
+
+    @editor.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
+    def did_close_notebook(params: types.DidCloseNotebookDocumentParams) -> None:
+        close(params.notebook_document.uri)
+
+    @editor.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
+    def did_change_settings(params: types.DidChangeConfigurationParams) -> None:
+        given = params.settings
+        editor.preferences.update(given.get("maskwright") if isinstance(given, dict) else None)
+        refresher.refresh()
+
+    def read_cells(document: Document) -> None:
+        notebook = editor.workspace.get_notebook_document(notebook_uri=document.uri)
+        code = (
+            [c for c in notebook.cells if c.kind == types.NotebookCellKind.Code] if notebook else []
+        )
+        texts = [editor.workspace.get_text_document(cell.document) for cell in code]
+        document.cells = {
+            c.document: text.version or 0 for c, text in zip(code, texts, strict=True)
+        }
+        document.source = SourceText.of_cells(document.path, [text.source for text in texts])
+
+    def edited(document: Document) -> None:
+        diagnostics.publish()
+        refresher.refresh()
+        check_draft(document)
+
+    def check_draft(document: Document) -> None:
+        if editor.preferences.checkAsYouType:
+            scheduler.drafts.recheck(document)
+
+    scheduler.on_checked = check_draft  # the user may have typed on meanwhile
+
+    def saved(uri: str) -> None:
+        if document := editor.documents.get(uri):
+            scheduler.drafts.recheck(
+                document, at_once=True
+            )  # it answers long before host code runs
             scheduler.check(document)
-        changed_on_disk(params.text_document.uri)
+        changed_on_disk(uri)
 
     @editor.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def did_close(params: types.DidCloseTextDocumentParams) -> None:

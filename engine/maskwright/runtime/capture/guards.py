@@ -58,6 +58,7 @@ _CACHES = re.compile(r"/(\.cache|\.triton|\.nv|\.config/matplotlib|torchinductor
 _GPU_TOOLS = {"nvidia-smi", "rocm-smi", "amd-smi", "rocminfo", "nvcc", "hipcc"}
 # The standard library and Triton ask these about the machine.
 _PROBES = {"ldconfig", "uname", "file", "lscpu", "ptxas", "ptxas-blackwell"}
+_NO_DATA = re.compile(r"\.pyc?$|^/(proc|sys|dev)/|/\.cache/|/maskwright/")
 
 
 class Blocked(PermissionError):
@@ -66,6 +67,7 @@ class Blocked(PermissionError):
 
 class Guard:
     def __init__(self, report: Callable[[str], None]) -> None:
+        self.opened: set[str] = set()  # data files that were read
         self._report = report
         self._thread = threading.local()  # a pause holds for one thread
         self._scratch = os.path.join(
@@ -104,7 +106,14 @@ class Guard:
 
     def audit(self, event: str, args: tuple[Any, ...]) -> None:
         is_read = event == "open" and not args[2] & _WRITING_FLAGS
-        if is_read or getattr(self._thread, "paused", False):
+        if getattr(self._thread, "paused", False):
+            return
+        if is_read:
+            path = "" if isinstance(args[0], int) else os.path.abspath(os.fsdecode(args[0]))
+            if path and not (
+                _NO_DATA.search(path) or path.startswith(self._scratch) or is_installed(path)
+            ):
+                self.opened.add(path)
             return
         with self.paused():
             if event in _FILE_EVENTS:

@@ -13,13 +13,16 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
+from unittest import mock
 
 from maskwright.model.cache import Cache
 from maskwright.runtime.capture.guards import Guard
 from maskwright.runtime.capture.timing_loops import with_hooks
 from maskwright.runtime.patches import Patches
+from maskwright.workspace import notebooks
 from maskwright.workspace.files import Workspace
 from maskwright.workspace.origins import is_project_file, real_path
+from maskwright.workspace.text import SourceText
 
 
 class Importer:
@@ -111,6 +114,8 @@ class Importer:
     def _execute(self, path: str, name: str, package: str) -> ModuleType:
         module = sys.modules[name] = ModuleType(name)
         module.__file__, module.__package__ = path, package or None
+        if path.endswith(notebooks.SUFFIX):
+            vars(module).update(display=print, get_ipython=mock.MagicMock)
         exec(self._compile(path), vars(module))
         return module
 
@@ -127,6 +132,12 @@ class Importer:
         self.files.add(path)
         linecache.cache.pop(path, None)
         data = Path(path).read_bytes()
+        if path.endswith(notebooks.SUFFIX):  # Triton reads a kernel's source through `linecache`
+            source = SourceText.read(path)
+            data, linecache.cache[path] = (
+                source.text.encode(),
+                (len(data), None, source.lines, path),
+            )
         key = f"code:{path}:{hashlib.sha256(data).hexdigest()}"
         if stored := self._cache.get(key):
             code: CodeType = marshal.loads(stored)

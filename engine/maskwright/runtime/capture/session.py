@@ -101,6 +101,10 @@ class Session:
         """The project's files that have been imported so far."""
         return set(self._importer.files)
 
+    def data_files(self) -> set[str]:
+        """The files that the project's own code has opened, or tried to."""
+        return set(self._relay.guard.opened)
+
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
         """Tell another listener for a while."""

@@ -52,6 +52,9 @@ class Recompiler:
             )
         return replace(edited.launch, compiler=edited)
 
+    def moved(self, launch: Launch, sources: Mapping[str, str]) -> "Recompiler":
+        return replace(self, launch=launch, sources={**self.sources, **sources})
+
     def assembly(self, last: str) -> dict[str, str | bytes]:
         module, options = self._module(self.binding, self.values)
         found: dict[str, str | bytes] = {"source": module.str()}

@@ -1,0 +1,83 @@
+"""Finished reports on disk, each good for as long as nothing that could change it has."""
+
+import hashlib
+import itertools
+import os
+import re
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from maskwright.model.cache import digest
+from maskwright.model.job import Job
+from maskwright.model.report import Report
+from maskwright.worker import wire
+from maskwright.workspace.digests import state_of
+from maskwright.workspace.disk_cache import DiskCache
+from maskwright.workspace.files import Workspace
+from maskwright.workspace.imports import MOST_FILES
+from maskwright.workspace.walk import is_test_file, python_files
+
+# These differ between two shells, and steer no kernel.
+_PASSING = re.compile(
+    r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|(TERM|SSH|TMUX|VSCODE|WINDOW|GITHUB|CI)_?\w*"
+)
+
+
+class StoredReports:
+    """It reads a project's files once, so it serves one run."""
+
+    def __init__(self) -> None:
+        self._disk = DiskCache("reports")
+        self._files = cache(_contents_under)
+
+    def get(self, job: Job, is_final: bool = True) -> Report | None:
+        """One that is not final only bridges the time until a check, and is tested less."""
+        state, _, body = (self._disk.get(digest(job)) or b"").partition(b"\n")
+        with suppress(Exception):  # it may be damaged, or from another version
+            report = wire.decode(body, Report)
+            is_current = Workspace().digests(report.digests) == report.digests
+            if is_current and (not is_final or state.decode() == self._state(job, report)):
+                return report
+        return None
+
+    def put(self, job: Job, report: Report, is_final: bool = True) -> None:
+        """Trouble may pass by itself, so a report of it is not kept."""
+        if not report.incomplete and all(
+            f.code not in ("import-error", "timeout") for f in report.findings
+        ):
+            state = self._state(job, report) if is_final else ""
+            self._disk.put(digest(job), b"%s\n%s" % (state.encode(), wire.encode(report)))
+
+    def _state(self, job: Job, report: Report) -> str:
+        """Any test, or any file that names this one, may come to launch its kernels."""
+        files, name = self._files(job.root), os.fsencode(Path(job.path).stem)
+        others = [
+            (path, hashlib.sha256(data).hexdigest())
+            for path, data in files.items()
+            if is_test_file(path) or path.endswith("conftest.py") or name in data
+        ]
+        recordings = map(str, Path(job.root, ".maskwright").rglob("*"))
+        return digest(others, list(files), state_of([*report.watched, *recordings]), _environment())
+
+
+def _contents_under(root: str) -> dict[str, bytes]:
+    found = {}
+    for path in itertools.islice(python_files(root), MOST_FILES):
+        with suppress(OSError):
+            found[path] = Path(path).read_bytes()
+    return found
+
+
+@cache
+def _environment() -> str:
+    """Installing a package touches its folder on the path."""
+    own = map(str, Path(__file__).parents[1].rglob("*.py"))
+    libraries = (
+        spec.origin for name in ("torch", "triton") if (spec := find_spec(name)) and spec.origin
+    )
+    folders = (folder for folder in sys.path if folder.endswith("-packages"))
+    variables = sorted(item for item in os.environ.items() if not _PASSING.fullmatch(item[0]))
+    return digest(sys.executable, state_of([*own, *libraries, *folders]), variables)
