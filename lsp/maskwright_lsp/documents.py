@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from lsprotocol import types
@@ -31,6 +31,14 @@ class Result:
         if (line_map := self._map(span.path, now)) is None:
             return True
         return any(lines[0] <= span.line <= lines[-1] for lines in line_map.edited_functions)
+
+    def edited_lines(self, span: Span, now: SourceText) -> list[int]:
+        """Those of the kernel around a span that are gone, by their old numbers."""
+        line_map = self._map(span.path, now)
+        lines = (
+            (n for r in line_map.edited_functions if span.line in r for n in r) if line_map else ()
+        )
+        return [n for n in lines if not self.follow(replace(span, line=n, end_line=n), now)]
 
     def _map(self, path: str, now: SourceText) -> LineMap | None:
         if path in self.texts and (path not in self._maps or self._maps[path].new is not now):

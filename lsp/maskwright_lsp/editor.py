@@ -56,6 +56,7 @@ class Editor(LanguageServer):
         )
         self.documents = Documents()
         self.preferences = Preferences()
+        self.cannot_ask = False  # a question about trust got no answer
 
     def capability(self, dotted: str) -> Any:
         """A client capability such as "window.work_done_progress", or None."""

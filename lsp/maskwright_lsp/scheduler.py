@@ -108,6 +108,7 @@ class Scheduler:
         if excluded or not trusted:
             self._set_state(document, "excluded" if excluded else "untrusted")
             if excluded or not await self._trust.request(project.root, ask_again):
+                self.on_change(document, False)
                 return False
             for other in self._documents if ask_again else ():
                 if other is not document and other.state == "untrusted":

@@ -1,6 +1,7 @@
 """Checking runs a project's code, so the user is asked first."""
 
 import asyncio
+import contextlib
 import os
 from pathlib import Path
 
@@ -48,11 +49,11 @@ class Trust:
             f"Maskwright checks Triton kernels by running their code. Do you trust {shown}?",
             [types.MessageActionItem(YES), types.MessageActionItem(NO)],
         )
-        try:
+        answer = None
+        with contextlib.suppress(JsonRpcException):
             answer = await self._editor.window_show_message_request_async(question)
-        except JsonRpcException:
-            return False
-        if answer is None:  # dismissed: ask again in the next session
+        self._editor.cannot_ask = answer is None
+        if answer is None:  # dismissed, or not supported: ask again in the next session
             return False
         try:
             store_answer(folder, answer.title == YES)

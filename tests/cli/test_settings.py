@@ -26,7 +26,7 @@ def test_valid_settings(tmp_path, encoding):
     ("line", "words"),
     [
         ("timeout-s = 5", "unknown setting `timeout-s`; did you mean `timeout_s`?"),
-        ("zzz = 1", "the choices are analysis_budget_s, enable"),
+        ("zzz = 1", "the choices are analysis_budget_s, compile_budget_s"),
         ("timeout_s = '5'", "must be a number of seconds above 0, not '5'"),
         ("timeout_s = true", "not true"),
         ("timeout_s = nan", "above 0"),

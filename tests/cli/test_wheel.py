@@ -44,7 +44,7 @@ def test_the_wheel_checks_a_project_that_has_its_own_engine(tmp_path):
 def test_the_links_of_the_shipped_pages_lead_to_shipped_pages():
     docs = Path(__file__).parents[2] / "docs"
     pages = list(docs.glob("codes/*.md"))
-    links = [(p, link) for p in pages for link in re.findall(r"\]\(([^)#:]+)[#)]", p.read_text())]
+    links = [(p, link) for p in pages for link in re.findall(r"\]\(([\w./-]+\.md)", p.read_text())]
     targets = [(page.parent / link).resolve() for page, link in links]
     assert targets
     assert [

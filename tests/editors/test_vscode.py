@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.front import BUGGY, write
+from support.front import BUGGY, CORRECT, write
 from support.lsp_client import descendants, survivors
 
 HERE = Path(__file__).parent
@@ -100,6 +100,47 @@ def test_the_interpreter_is_followed_and_trouble_shows_only_in_the_status_bar(vs
     assert command == ["uv", "pip", "install", "--python", bare]
     assert (Path(package) / "engine/maskwright/cli/check.py").is_file()
     assert seen["popups"] == 0
+
+
+def test_variables_typing_pages_compiled_code_and_settings(vscode, tmp_path):
+    project = project_with_python(tmp_path, sys.executable)
+    write(project, "k.py", CORRECT)
+    seen = vscode("understanding", project, "--disable-workspace-trust")
+    assert "offsets: int32[64], 0 to 127" in seen["variable"]
+    assert "sm_90  launches" in seen["resources"]
+    assert (seen["saved"], seen["restarted"]) == (False, False)
+
+
+def test_each_folder_has_its_own_python_and_notebooks_are_checked(vscode, tmp_path):
+    project = project_with_python(tmp_path, sys.executable)
+    write(project, "k.py", BUGGY.replace('100, device="cuda")', '128, device="cuda")[:100]'))
+    cells = [
+        {
+            "cell_type": "code",
+            "metadata": {},
+            "outputs": [],
+            "execution_count": None,
+            "source": text,
+        }
+        for text in ("%pip list", BUGGY)
+    ]
+    metadata = {"language_info": {"name": "python"}}
+    write(
+        project,
+        "cells.ipynb",
+        json.dumps({"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 4}),
+    )
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    write(tmp_path, "other/second.py", BUGGY)
+    bare = {"maskwright.interpreter": str(tmp_path / "bare/bin/python")}
+    settings = write(tmp_path, "other/.vscode/settings.json", json.dumps(bare))
+    write(
+        tmp_path,
+        "both.code-workspace",
+        json.dumps({"folders": [{"path": "project"}, {"path": "other"}]}),
+    )
+    assert vscode("folders", project, "--disable-workspace-trust") == {"popups": 0}
+    assert "project/.venv/bin/python" in settings.read_text()
 
 
 def python_extension(folder):

@@ -17,7 +17,7 @@ const browser = await chromium.launch({
   ],
 });
 const page = await browser.newPage({ viewport: { width: 1200, height: 760 } });
-page.setDefaultTimeout(90_000);
+page.setDefaultTimeout(Number(process.env.MASKWRIGHT_PATIENCE_MS ?? 90_000));
 
 const status = (text) => page.locator(".statusbar-item", { hasText: `Maskwright: ${text}` });
 const squiggles = page.locator(".squiggly-error");
@@ -26,7 +26,9 @@ const textOf = async (locator) => (await locator.innerText()).replaceAll("\u00a0
 
 async function open() {
   const payload = JSON.stringify([["openFile", `vscode-remote://${address}${project}/k.py`]]);
-  const url = `http://${address}/?${new URLSearchParams({ folder: project, payload })}`;
+  const workspace = `${scratch}/both.code-workspace`;
+  const opened = existsSync(workspace) ? { workspace } : { folder: project };
+  const url = `http://${address}/?${new URLSearchParams({ ...opened, payload })}`;
   for (let attempt = 0; ; attempt++) {
     try {
       return await page.goto(url);
@@ -41,6 +43,20 @@ async function pointAt(locator) {
   const box = await locator.boundingBox();
   await page.mouse.move(box.x + 20, box.y + box.height / 2, { steps: 3 });
 }
+
+async function pick(keys, text, shown = text) {
+  await page.keyboard.press(keys);
+  await page.locator(".quick-input-widget:visible").waitFor();
+  await page.keyboard.type(text);
+  await choose(shown);
+}
+
+async function choose(text) {
+  await page.locator(".quick-input-list .monaco-list-row", { hasText: text }).first().click();
+}
+
+const line = (text) => page.locator(".view-line", { hasText: text }).first();
+const shot = (name) => page.screenshot({ path: `${scratch}/${name}.png` });
 
 const scenarios = {
   async trustAndFix() {
@@ -76,6 +92,61 @@ const scenarios = {
     await page.locator(".view-line", { hasText: /load.*in bounds/ }).waitFor();
     seen.afterSave = { squiggles: await squiggles.count(), popups: await popups.count() };
     return seen;
+  },
+
+  async understanding() {
+    const seen = {};
+    await status("1/1 kernels checked").waitFor();
+    const started = readFileSync(`${scratch}/ran`, "utf8");
+    await line("inside =").getByText("offsets").hover({ position: { x: 25, y: 8 } });
+    seen.variable = await textOf(page.locator(".monaco-hover", { hasText: "int32" }));
+    await shot("variable");
+    await line("def double").getByText("double_kernel").hover();
+    seen.resources = await textOf(page.locator(".monaco-hover", { hasText: "regs" }));
+    await shot("resources");
+
+    await line("inside =").click({ position: { x: 500, y: 8 } });
+    await page.keyboard.type(" + 9");
+    await page.keyboard.press("Escape");
+    await squiggles.first().waitFor();
+    seen.saved = readFileSync(`${project}/k.py`, "utf8").includes("+ 9");
+    await pointAt(squiggles.first());
+    await page.locator(".monaco-hover", { hasText: "past its last" }).waitFor();
+    await shot("typing");
+    await page.locator(".monaco-hover .code-link").click();
+    await page.locator(".tab", { hasText: "Preview out-of-bounds.md" }).waitFor();
+    await sleep(2000);
+    await shot("page");
+    await page.keyboard.press("Control+w");
+
+    await line("tl.store").click();
+    await pick("F1", "Maskwright: Show Compiled Kernel");
+    await choose("PTX");
+    await page.locator(".tab", { hasText: "k.ptx" }).waitFor();
+    await line("st.global").waitFor();
+    await shot("compiled");
+
+    mkdirSync(`${project}/.vscode`);
+    const settings = { "maskwright.inlayHints": false, "maskwright.shapeHints": true };
+    writeFileSync(`${project}/.vscode/settings.json`, JSON.stringify(settings));
+    await line(/offsets.*int32\[64\]/).waitFor();
+    await shot("shapes");
+    seen.restarted = readFileSync(`${scratch}/ran`, "utf8") !== started;
+    return seen;
+  },
+
+  async folders() {
+    await status("1 warning").waitFor();
+    await shot("warning");
+    await pick("Control+p", "second.py");
+    await status("no Triton").click();
+    await page.locator(".quick-input-widget:visible").waitFor();
+    await page.keyboard.type(`${project}/.venv/bin/python\n`);
+    await status("1 error").waitFor();
+    await pick("Control+p", "cells.ipynb");
+    await page.locator(".notebook-editor .squiggly-error, .notebookOverlay .squiggly-error").waitFor();
+    await shot("notebook");
+    return { popups: await popups.count() };
   },
 
   async interpreters() {

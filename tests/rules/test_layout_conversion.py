@@ -1,5 +1,6 @@
 import pytest
 
+from maskwright_lsp.view import notes
 from support.advice import checked, headline, quiet
 
 CODE = "layout-conversion"
@@ -22,17 +23,17 @@ def test_vector_widths_that_differ(tmp_path, target):
     )
 
 
-def test_a_transposing_copy(tmp_path):
+def test_a_transposing_copy_needs_it_and_gets_only_a_note(tmp_path):
     text = """
         @triton.jit
         def transpose(x, y, SIDE: tl.constexpr):
             rows, cols = tl.arange(0, SIDE)[:, None], tl.arange(0, SIDE)[None, :]
             tile = tl.load(x + rows * SIDE + cols)
-            tl.store(y + cols * SIDE + rows, tile)  # expect: layout-conversion
+            tl.store(y + cols * SIDE + rows, tile)
 
         transpose[(1,)](floats(64, 64), floats(64, 64), SIDE=64)
     """
-    assert "axis 1 in one layout and axis 0" in headline(checked(tmp_path, CODE, text))
+    assert "axis 1 in one layout and axis 0" in "".join(notes(checked(tmp_path, CODE, text)))
 
 
 @pytest.mark.parametrize(

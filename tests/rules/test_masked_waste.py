@@ -33,7 +33,7 @@ def test_equal_constants_are_told_apart_and_a_dot_keeps_its_least_side(tmp_path)
             right = tl.load(b + cols[:, None] * WIDE + cols)
             tl.store(c + rows * WIDE + cols, tl.dot(left, right), rows < m)
 
-        product[(1,)](floats(3, 64), floats(64, 64), floats(3, 64), 3, TALL=64, WIDE=64)
+        product[(2,)](floats(3, 64), floats(64, 64), floats(3, 64), 3, TALL=64, WIDE=64)
     """
     assert "TALL=16 would fit, in place of 64" in headline(checked(tmp_path, CODE, text))
 

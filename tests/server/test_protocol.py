@@ -34,7 +34,7 @@ def test_plain_hovers_and_commands_in_place_of_code_actions(tmp_path):
         [shown] = client.diagnostics[path.as_uri()]
         assert shown["message"].count("\n") == 1
         assert '"x_ptr"' in shown["message"]
-        assert "28 lanes" in shown["relatedInformation"][0]["message"]
+        assert "28 lanes" in shown["relatedInformation"][-1]["message"]
         fix = client.ask("codeAction", path, range=shown["range"], context={"diagnostics": []})[0]
         client.request(
             "workspace/executeCommand", command=fix["command"], arguments=fix["arguments"]
@@ -50,7 +50,7 @@ def test_a_client_that_cannot_be_asked_is_told_how_to_trust(tmp_path):
     )
     with Client(tmp_path, trusted=False, env=env) as client:
         client.open(path)
-        client.status(path, "untrusted")
+        client.wait(lambda _: client.diagnostics.get(path.as_uri()))
         assert "maskwright trust" in client.diagnostics[path.as_uri()][0]["message"]
         assert maskwright("trust", cwd=tmp_path, env=env).returncode == 0
         client.save(path)

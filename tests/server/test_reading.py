@@ -85,7 +85,7 @@ def test_results_follow_their_lines_until_those_are_edited(client, opened, tmp_p
     assert "before the latest edits" in client.hover(path, 11, 10)["contents"]["value"]
     client.edit(path, "\n\n" + CORRECT)
     assert error_lines(client, path) == []
-    assert [hint["position"]["line"] for hint in client.hints(path)] == [12]
+    assert not any("out of bounds" in hint["label"] for hint in client.hints(path))
     client.edit(path, BUGGY)
     assert error_lines(client, path) == [9]
 
@@ -143,7 +143,7 @@ def test_a_change_on_disk_is_checked(client, opened, tmp_path):
     )
     client.status(path)
     assert [error["code"] for error in errors(client, path)] == ["bad-setting", "out-of-bounds"]
-    assert "did you mean `infer`?" in errors(client, path)[0]["message"]
+    assert 'did you mean "infer"?' in errors(client, path)[0]["message"]
 
 
 def test_a_long_check_shows_findings_and_progress_and_can_be_cancelled(client, opened, tmp_path):

@@ -79,10 +79,10 @@ def test_the_hover_says_once_what_launches_share_and_labels_estimates():
         "■■··",
         "····",
         "",
-        "launch         active  bytes  tile",
-        "grid (2), B=4  75%     12 B   2 x 4",
-        "grid (1), B=8  ~75%    ~12 B  2 x 8",
+        "launch            active  bytes  tile",
+        "grid (2), B=4     75%     12 B   2 x 4",
+        "grid (1), B=8     ~75%    ~12 B  2 x 8",
+        "3 other launches          0 B",
         "each with W=1",
-        "and 3 other launches",
     ]
     assert label(site) == "in bounds · ~75% active · ~24 B"

@@ -2,7 +2,9 @@
 import * as vscode from "vscode";
 import {
   CloseAction,
+  type DynamicFeature,
   ErrorAction,
+  ExecuteCommandRequest,
   LanguageClient,
   RevealOutputChannelOn,
   type StaticFeature,
@@ -23,16 +25,33 @@ class QuietClient extends LanguageClient {
   override error(message: string, data?: unknown): void {
     super.error(message, data, false);
   }
+
+  /** The extension registers the commands itself, since each folder's server has the same ones. */
+  override registerFeature(feature: StaticFeature | DynamicFeature<unknown>): void {
+    const method = "registrationType" in feature ? feature.registrationType.method : "";
+    if (method !== ExecuteCommandRequest.method) {
+      super.registerFeature(feature);
+    }
+  }
+}
+
+/** The settings that the server follows while it runs. */
+export function preferences(): Record<string, unknown> {
+  const settings = vscode.workspace.getConfiguration("maskwright");
+  const names = ["inlayHints", "codeLens", "shapeHints", "checkAsYouType"];
+  return Object.fromEntries(names.map((name) => [name, settings.get(name)]));
 }
 
 export function createClient(
   python: string,
   neutralFolder: string,
   log: vscode.LogOutputChannel,
+  serves: (uri: vscode.Uri) => boolean,
   onGivenUp: () => void,
 ): LanguageClient {
-  const isOn = (name: string) => vscode.workspace.getConfiguration("maskwright").get(name, true);
   let deaths = 0;
+  const ifServed = <T>(uri: vscode.Uri, next: (given: T) => Promise<void>, given: T) =>
+    serves(uri) ? next(given) : Promise.resolve();
   const client = new QuietClient(
     "maskwright",
     "Maskwright",
@@ -42,8 +61,11 @@ export function createClient(
       options: { cwd: neutralFolder },
     },
     {
-      documentSelector: [{ scheme: "file", language: "python" }],
-      initializationOptions: { trusted: vscode.workspace.isTrusted },
+      documentSelector: [
+        { scheme: "file", language: "python" },
+        { notebook: "*", language: "python" },
+      ],
+      initializationOptions: () => ({ trusted: vscode.workspace.isTrusted, ...preferences() }),
       outputChannel: log,
       revealOutputChannelOn: RevealOutputChannelOn.Never,
       initializationFailedHandler: () => false,
@@ -57,14 +79,28 @@ export function createClient(
           return { action: CloseAction.DoNotRestart, handled: true };
         },
       },
+      notebookDocumentOptions: {
+        filterCells: (notebook, cells) => (serves(notebook.uri) ? cells : []),
+      },
       middleware: {
-        provideInlayHints: (document, range, token, next) =>
-          isOn("inlayHints") ? next(document, range, token) : [],
-        provideCodeLenses: (document, token, next) =>
-          isOn("codeLens") ? next(document, token) : [],
+        didOpen: (document, next) => ifServed(document.uri, next, document),
+        didChange: (event, next) => ifServed(event.document.uri, next, event),
+        didClose: (document, next) => ifServed(document.uri, next, document),
+        handleDiagnostics(uri, diagnostics, next) {
+          diagnostics.forEach(linkToPreview);
+          next(uri, diagnostics);
+        },
       },
     },
   );
   client.registerFeature(statusFeature);
   return client;
+}
+
+/** A link to the page itself would open its Markdown source. */
+function linkToPreview({ code }: vscode.Diagnostic): void {
+  if (typeof code === "object") {
+    const query = JSON.stringify([code.target.fsPath]);
+    code.target = vscode.Uri.from({ scheme: "command", path: "maskwright.explain", query });
+  }
 }

@@ -1,156 +1,86 @@
-/** Starts the server once a Triton file is open in a trusted workspace. */
+/** Starts a server for each workspace folder in which a Triton file is open. */
 import * as vscode from "vscode";
-import type { LanguageClient } from "vscode-languageclient/node";
-import { createClient } from "./client";
-import { offerInstall, openInterpreterSetting } from "./install";
-import { findInterpreter, type Interpreter, pythonExtension } from "./interpreter";
-import { type FileStatus, mentionsTriton, type Obstacle, StatusBar } from "./status";
+import { showCompiled } from "./compiled";
+import { folderOf, Host } from "./host";
+import { pythonExtension } from "./interpreter";
+import { mentionsTriton, StatusBar } from "./status";
 
-const UNTRUSTED: Obstacle = {
-  label: "workspace not trusted",
-  explanation: "Checking runs the workspace's code. Click to manage trust.",
-  command: "workbench.trust.manage",
-};
-const NO_PYTHON: Obstacle = {
-  label: "no Python",
-  explanation: "No working Python 3.11 or newer was found. Click to name one.",
-  command: "maskwright.setUp",
-};
-const STOPPED: Obstacle = {
-  label: "server stopped",
-  explanation: "Click to see the log.",
-  command: "maskwright.showLog",
-};
-
-class Host {
-  readonly log = vscode.window.createOutputChannel("Maskwright", { log: true });
-  readonly status = new StatusBar();
-  private client: LanguageClient | undefined;
-  private python: Interpreter | undefined;
-  private firstFile: vscode.Uri | undefined; // its workspace folder decides the interpreter
-  private followsPython = false;
-  private queue = Promise.resolve();
-
-  constructor(private readonly context: vscode.ExtensionContext) {}
-
-  notice(document: vscode.TextDocument): void {
-    if (!this.firstFile && mentionsTriton(document)) {
-      this.firstFile = document.uri;
-      void this.restart();
-    }
-  }
-
-  /** Restarts run one after another, however fast settings change. */
-  restart(): Promise<void> {
-    this.queue = this.queue
-      .then(() => this.stop())
-      .then(() => this.start())
-      .catch((error: unknown) => {
-        this.log.error(`The server did not start: ${String(error)}`);
-        this.status.setServer(STOPPED);
-      });
-    return this.queue;
-  }
-
-  async stop(): Promise<void> {
-    const client = this.client;
-    this.client = undefined;
-    await client?.dispose().catch((error: unknown) => {
-      this.log.warn(`The server did not stop cleanly: ${String(error)}`);
-    });
-  }
-
-  async execute(command: string, ...args: string[]): Promise<void> {
-    await (this.client?.isRunning()
-      ? vscode.commands.executeCommand(command, ...args)
-      : this.restart());
-  }
-
-  async setUp(): Promise<void> {
-    if (!this.python) {
-      await openInterpreterSetting();
-    } else if (await offerInstall(this.python, this.context.asAbsolutePath("dist/python"))) {
-      await this.restart();
-    }
-  }
-
-  private async start(): Promise<void> {
-    if (
-      !this.firstFile ||
-      !vscode.workspace.getConfiguration("maskwright").get<boolean>("enable", true)
-    ) {
-      this.status.setServer(undefined);
-    } else if (!vscode.workspace.isTrusted) {
-      // Not even a probe: the interpreter may itself be one of the workspace's files.
-      this.log.info("The workspace is not trusted, so nothing is run.");
-      this.status.setServer(UNTRUSTED);
-    } else {
-      const folder =
-        vscode.workspace.getWorkspaceFolder(this.firstFile) ??
-        vscode.workspace.workspaceFolders?.[0];
-      await this.followPythonExtension();
-      this.python = await findInterpreter(folder?.uri, this.context.extensionPath, this.log);
-      await this.startIn(this.python);
-    }
-  }
-
-  private async startIn(python: Interpreter | undefined): Promise<void> {
-    if (!python) {
-      this.status.setServer(NO_PYTHON);
-    } else if (!python.maskwright) {
-      const explanation = `Maskwright is not installed in ${python.executable}. Click to install it.`;
-      this.status.setServer({ label: "not installed", explanation, command: "maskwright.setUp" });
-    } else {
-      this.log.info(`Starting the server in ${python.executable}`);
-      this.status.setServer({ python: python.executable });
-      this.client = createClient(python.executable, this.context.extensionPath, this.log, () => {
-        this.status.setServer(STOPPED);
-      });
-      this.client.onNotification("maskwright/status", (status: FileStatus) => {
-        this.status.setFile(status);
-      });
-      await this.client.start();
-    }
-  }
-
-  private async followPythonExtension(): Promise<void> {
-    const api = this.followsPython ? undefined : await pythonExtension(this.log);
-    if (api) {
-      this.followsPython = true;
-      this.context.subscriptions.push(
-        api.environments.onDidChangeActiveEnvironmentPath(() => this.restart()),
-      );
-    }
-  }
-}
-
-let running: Host | undefined;
+const hosts = new Map<string, Host>();
+const keyOf = (uri: vscode.Uri) => folderOf(uri)?.uri.toString() ?? "";
+const hostOf = (uri: vscode.Uri | undefined) => (uri ? hosts.get(keyOf(uri)) : undefined);
+const activeFile = () => vscode.window.activeTextEditor?.document.uri;
+const forAll = (act: (host: Host) => Promise<unknown>) => Promise.all([...hosts.values()].map(act));
+const restartAll = () => forAll((host) => host.restart());
 
 export function activate(context: vscode.ExtensionContext): void {
-  const host = (running = new Host(context));
-  const notice = host.notice.bind(host);
-  const commands: Record<string, () => unknown> = {
-    "maskwright.restart": () => host.restart(),
-    "maskwright.setUp": () => host.setUp(),
-    "maskwright.stop": () => host.execute("maskwright.cancel"),
-    "maskwright.recheck": () => {
-      const uri = vscode.window.activeTextEditor?.document.uri.toString();
-      return host.execute("maskwright.check", ...(uri ? [uri] : []));
+  const log = vscode.window.createOutputChannel("Maskwright", { log: true });
+  const status = new StatusBar(hostOf);
+  let followsPython = false;
+
+  async function followPythonExtension(): Promise<void> {
+    if (!followsPython && vscode.workspace.isTrusted && hosts.size > 0) {
+      followsPython = true;
+      const environments = (await pythonExtension(log))?.environments;
+      if (environments) {
+        context.subscriptions.push(environments.onDidChangeActiveEnvironmentPath(restartAll));
+      }
+    }
+  }
+
+  function notice(document: vscode.TextDocument): void {
+    if (mentionsTriton(document) && !hostOf(document.uri)) {
+      const host = new Host(folderOf(document.uri)?.uri, context, log, status.draw.bind(status));
+      hosts.set(keyOf(document.uri), host);
+      void followPythonExtension().then(() => host.restart());
+    }
+  }
+
+  /** A server's command, for the given documents or else for all. */
+  const forward =
+    (command: string) =>
+    (...uris: string[]) =>
+      forAll((host) => host.execute(command, ...uris));
+
+  const commands: Record<string, (...args: string[]) => unknown> = {
+    "maskwright.check": forward("maskwright.check"),
+    "maskwright.cancel": forward("maskwright.cancel"),
+    "maskwright.stop": () => forward("maskwright.cancel")(),
+    "maskwright.restart": restartAll,
+    "maskwright.setUp": () => hostOf(activeFile())?.setUp(),
+    "maskwright.recheck": () =>
+      hostOf(activeFile())?.execute("maskwright.check", String(activeFile())),
+    "maskwright.openCompiled": () => {
+      const [host, editor] = [hostOf(activeFile()), vscode.window.activeTextEditor];
+      return host && editor && showCompiled(host, editor);
     },
+    "maskwright.explain": (page) =>
+      vscode.commands.executeCommand("markdown.showPreviewToSide", vscode.Uri.file(page)),
     "maskwright.showLog": () => {
-      host.log.show();
+      log.show();
     },
   };
   context.subscriptions.push(
-    host.log,
-    host.status,
+    log,
+    status,
     ...Object.entries(commands).map(([name, run]) => vscode.commands.registerCommand(name, run)),
     vscode.workspace.onDidOpenTextDocument(notice),
     vscode.workspace.onDidSaveTextDocument(notice),
-    vscode.workspace.onDidGrantWorkspaceTrust(() => host.restart()),
+    vscode.workspace.onDidSaveNotebookDocument((notebook) => {
+      notebook.getCells().forEach((cell) => {
+        notice(cell.document);
+      });
+    }),
+    vscode.workspace.onDidGrantWorkspaceTrust(() => followPythonExtension().then(restartAll)),
+    vscode.workspace.onDidChangeWorkspaceFolders(async () => {
+      await deactivate();
+      vscode.workspace.textDocuments.forEach(notice);
+    }),
     vscode.workspace.onDidChangeConfiguration((change) => {
-      if (change.affectsConfiguration("maskwright")) {
-        void host.restart();
+      const affects = (name: string) => change.affectsConfiguration(`maskwright.${name}`);
+      if (affects("enable") || affects("interpreter")) {
+        void restartAll();
+      } else if (change.affectsConfiguration("maskwright")) {
+        void forAll((host) => host.sendPreferences());
       }
     }),
   );
@@ -158,5 +88,6 @@ export function activate(context: vscode.ExtensionContext): void {
 }
 
 export async function deactivate(): Promise<void> {
-  await running?.stop();
+  await forAll((host) => host.stop());
+  hosts.clear();
 }

@@ -3,7 +3,11 @@ import * as vscode from "vscode";
 import type { Interpreter } from "./interpreter";
 
 /** Resolves to whether an installation ran to its end. */
-export async function offerInstall(python: Interpreter, packageFolder: string): Promise<boolean> {
+export async function offerInstall(
+  python: Interpreter,
+  packageFolder: string,
+  folder: vscode.Uri | undefined,
+): Promise<boolean> {
   // An environment without pip was almost always made by uv.
   const [program, ...args]: [string, ...string[]] = python.pip
     ? [python.executable, "-P", "-m", "pip", "install", packageFolder]
@@ -18,15 +22,25 @@ export async function offerInstall(python: Interpreter, packageFolder: string): 
   if (choice === copy) {
     await vscode.env.clipboard.writeText(commandLine);
   } else if (choice === other) {
-    await openInterpreterSetting();
+    await askForInterpreter(folder);
   } else if (choice === install) {
     await run(new vscode.ProcessExecution(program, args, { cwd: packageFolder }));
   }
   return choice === install;
 }
 
-export async function openInterpreterSetting(): Promise<void> {
-  await vscode.commands.executeCommand("workbench.action.openSettings", "maskwright.interpreter");
+/** The settings editor would not do: in a remote window, its first tab hides this setting. */
+export async function askForInterpreter(folder: vscode.Uri | undefined): Promise<void> {
+  const settings = vscode.workspace.getConfiguration("maskwright", folder);
+  const given = await vscode.window.showInputBox({
+    title: "The Python that has your torch and Triton",
+    placeHolder: "/path/to/env/bin/python",
+    value: settings.get("interpreter", ""),
+  });
+  if (given !== undefined) {
+    const { WorkspaceFolder, Global } = vscode.ConfigurationTarget;
+    await settings.update("interpreter", given || undefined, folder ? WorkspaceFolder : Global);
+  }
 }
 
 async function run(process: vscode.ProcessExecution): Promise<void> {

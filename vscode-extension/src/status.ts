@@ -8,6 +8,7 @@ export interface FileStatus {
   kernels: number;
   checked: number;
   errors: number;
+  warnings: number;
 }
 
 /** Why no file is being checked. */
@@ -17,9 +18,17 @@ export interface Obstacle {
   command: string;
 }
 
+export type Server = Obstacle | { python: string };
+
+/** What is known of one folder. Files are listed by their paths. */
+interface Known {
+  server: Server | undefined;
+  files: Map<string, FileStatus>;
+}
+
 export function mentionsTriton(document: vscode.TextDocument): boolean {
-  const isPython = document.languageId === "python" && document.uri.scheme === "file";
-  return isPython && document.getText().includes("triton");
+  const isSaved = ["file", "vscode-notebook-cell"].includes(document.uri.scheme);
+  return isSaved && document.languageId === "python" && document.getText().includes("triton");
 }
 
 export class StatusBar implements vscode.Disposable {
@@ -27,37 +36,23 @@ export class StatusBar implements vscode.Disposable {
     "status",
     vscode.StatusBarAlignment.Left,
   );
-  private readonly files = new Map<string, FileStatus>();
-  private readonly listeners = [
-    vscode.window.onDidChangeActiveTextEditor(() => {
-      this.draw();
-    }),
-    vscode.workspace.onDidCloseTextDocument(({ uri }) => this.files.delete(uri.toString())),
-  ];
-  private server: Obstacle | { python: string } | undefined;
+  private readonly listener = vscode.window.onDidChangeActiveTextEditor(() => {
+    this.draw();
+  });
 
-  constructor() {
+  constructor(private readonly knownOf: (uri: vscode.Uri | undefined) => Known | undefined) {
     this.item.name = "Maskwright";
   }
 
-  setServer(server: Obstacle | { python: string } | undefined): void {
-    this.server = server;
-    this.files.clear();
-    this.draw();
-  }
-
-  setFile(status: FileStatus): void {
-    this.files.set(vscode.Uri.parse(status.uri).toString(), status);
-    this.draw();
-  }
-
   dispose(): void {
-    vscode.Disposable.from(this.item, ...this.listeners).dispose();
+    vscode.Disposable.from(this.item, this.listener).dispose();
   }
 
-  private draw(): void {
-    const { item, server } = this;
+  draw(): void {
+    const { item } = this;
     const document = vscode.window.activeTextEditor?.document;
+    const known = this.knownOf(document?.uri);
+    const server = known?.server;
     if (!server || !document || !mentionsTriton(document)) {
       item.hide();
       return;
@@ -67,7 +62,7 @@ export class StatusBar implements vscode.Disposable {
       item.tooltip = server.explanation;
       item.command = server.command;
     } else {
-      const status = this.files.get(document.uri.toString());
+      const status = known.files.get(document.uri.fsPath);
       const running = status?.state === "checking";
       item.text = describe(status);
       item.tooltip = `Using ${server.python}\nClick to ${running ? "cancel" : "check again"}`;
@@ -79,13 +74,16 @@ export class StatusBar implements vscode.Disposable {
 
 function describe(status: FileStatus | undefined): string {
   if (!status || status.state === "checking") {
-    return "$(sync~spin) Maskwright";
+    return "$(clock) Maskwright"; // the progress item has the spinner
   }
   if (status.state !== "idle") {
     return `$(circle-slash) Maskwright: ${status.state}`;
   }
-  if (status.errors > 0) {
-    return `$(error) Maskwright: ${status.errors} ${status.errors === 1 ? "error" : "errors"}`;
+  const counts = Object.entries({ error: status.errors, warning: status.warnings })
+    .filter(([, count]) => count > 0)
+    .map(([noun, count]) => `${count} ${noun}${count === 1 ? "" : "s"}`);
+  if (counts.length > 0) {
+    return `$(${status.errors > 0 ? "error" : "warning"}) Maskwright: ${counts.join(", ")}`;
   }
   if (status.kernels === 0) {
     return "Maskwright: no kernels";

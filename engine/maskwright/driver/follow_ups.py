@@ -116,7 +116,7 @@ def _line_in(listing: str, wanted: Place) -> int:
     files = dict(re.findall(r"^\s*\.file\s+(\d+)\s+(.*)", listing, re.MULTILINE))
     found = []
     for number, text in enumerate(listing.split("\n"), 1):
-        label = re.search(r"^ .* loc\((#loc\d*)\)$", text)
+        label = re.search(r"^ (?!.*arith\.constant).* loc\((#loc\d*)\)$", text)
         if label and (place := places.get(label[1])) and place.path == wanted.path:
             found.append((place.line, number))
         elif (mark := re.match(r"\s*\.loc\s+(\d+) (\d+)", text)) and Path(

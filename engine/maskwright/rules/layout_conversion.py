@@ -27,8 +27,8 @@ def check(context: Context) -> Iterator[Violation | Note]:
                 continue
             message = (
                 f"the compiler {what}: {_reason(access.conversion)}\n"
-                "make the sizes and strides of both accesses multiples of 16, or say that they are "
-                "with `tl.multiple_of`\n"
+                "give each thread one element, or widen the narrower access with sizes that are "
+                "multiples of 16\n"
                 f"on {target} with {launch_phrase(checked.launch)}"
             )
             yield Violation(span, message, context.launched(checked))

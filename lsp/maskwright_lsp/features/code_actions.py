@@ -119,7 +119,14 @@ def _still_applies(editor: Editor, fix: Fix, result: Result) -> bool:
 
 
 def _moved(editor: Editor, fix: Fix, result: Result) -> Fix | None:
-    """A fix for the text as it is now; None if a line that it edits has changed."""
+    """A fix for the text as it is now, if only faulty lines of its kernel have changed."""
+    faulty = [finding.span for finding in result.report.findings]
+    for span in (edit.span for edit in fix.edits):
+        for line in result.edited_lines(span, _current_text(editor, span.path)):
+            if not any(
+                each.path == span.path and each.line <= line <= each.end_line for each in faulty
+            ):
+                return None
     spans = [result.follow(edit.span, _current_text(editor, edit.span.path)) for edit in fix.edits]
     edits = tuple(
         Edit(span, edit.text) for span, edit in zip(spans, fix.edits, strict=True) if span

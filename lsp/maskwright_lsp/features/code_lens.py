@@ -60,7 +60,8 @@ def summary(editor: Editor, document: Document, placed: view.Placed[KernelSummar
     launches = f"{plural(kernel.launches, 'launch')} from {_SOURCES[kernel.source]}"
     ending = "s" * (kernel.launches == 1)
     unfinished = ". The last check was cancelled" if document.state == "cancelled" else ""
-    return f"Checked with {launches}, which read{ending} {read} and write{ending} {written}{unfinished}"
+    traffic = f"read{ending} {read} and write{ending} {written}"
+    return f"Checked with {launches}, which {traffic}{unfinished}"
 
 
 def _reaches(report: Report, document: Document, helper: view.Placed[KernelSummary]) -> bool:

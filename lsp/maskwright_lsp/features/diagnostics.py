@@ -54,7 +54,8 @@ def _diagnostics_of(editor: Editor, document: Document) -> Iterator[tuple[str, t
         if placed.item.code == "bad-setting" and span.path in texts:  # in its own file too
             settings = Document(editor.uri_of(span), texts[span.path], 0)
             yield settings.uri, diagnostic(editor, settings, replace(placed, span=span))
-    for kernel in list(view.kernels(document))[:1] if document.state == "untrusted" else ():
+    is_stuck = document.state == "untrusted" and editor.cannot_ask
+    for kernel in list(view.kernels(document))[:1] if is_stuck else ():
         where = editor.range_of(kernel.span, document.source)
         notice = types.Diagnostic(where, _UNTRUSTED, _SEVERITIES["info"], source="maskwright")
         yield document.uri_at(kernel.span), notice
@@ -63,16 +64,14 @@ def _diagnostics_of(editor: Editor, document: Document) -> Iterator[tuple[str, t
 def diagnostic(
     editor: Editor, document: Document, placed: view.Placed[Finding]
 ) -> types.Diagnostic:
-    """Two lines of plain text, so that the fixes and the counts stay in view. The rest is related."""
+    """Two lines of plain text, so that fixes and counts stay in view. The rest is related."""
     finding = placed.item
     lines, related = finding.message.split("\n"), finding.related
     # A line that only points at a related place would say less than that place's own entry.
     pointed = tuple(f" at {os.path.basename(r.span.path)}:{r.span.line}" for r in related)
     rest = "; ".join(line for line in lines[_LINES:] if not line.endswith(pointed))
-    message, related = (
-        "\n".join(lines[:_LINES]),
-        ((Related(finding.span, rest),) if rest else ()) + related,
-    )
+    message = "\n".join(lines[:_LINES])
+    related += (Related(finding.span, rest),) if rest else ()
     if finding.span.path != document.path:
         message = f"in {os.path.basename(finding.span.path)}:{finding.span.line}: {message}"
         related = (Related(finding.span, "the fault is here"), *related)
