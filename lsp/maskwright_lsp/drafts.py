@@ -63,20 +63,23 @@ class Drafts:
 
             def accept(report: Report) -> None:
                 is_answer = report.rechecked and not report.incomplete
-                if is_answer and not _is_about(document.result, source):
+                if is_answer and not is_about(document.result, source):
                     document.draft = self._documents.result_of(report, [source])
                     self._on_change(document)
 
-            if _is_about(document.result, source) and document.draft:  # the edit was undone
+            if is_about(document.result, source) and document.draft:  # the edit was undone
                 document.draft = None
                 self._on_change(document)
-            elif not (_is_about(document.result, source) or _is_about(document.draft, source)):
+            elif is_about(document.draft, source):
+                self._on_change(document)
+            elif not is_about(document.result, source):
                 accept(
                     await self._worker.check(replace(job, follow_up=FollowUp(source.text)), accept)
                 )
 
 
-def _is_about(result: Result | None, source: SourceText) -> bool:
+def is_about(result: Result | None, source: SourceText) -> bool:
+    """Whether a result has the verdicts for a text."""
     report = result and result.report
     return bool(
         report and report.stage != "launching" and report.digests.get(source.path) == source.digest

@@ -15,7 +15,7 @@ from maskwright.workspace.outline import Outline
 from maskwright.workspace.project import Project
 from maskwright.workspace.text import SourceText
 from maskwright_lsp.documents import Document, Documents, State, read_text
-from maskwright_lsp.drafts import Drafts
+from maskwright_lsp.drafts import Drafts, is_about
 from maskwright_lsp.editor import log
 from maskwright_lsp.outdating import is_outdated_by
 from maskwright_lsp.trust import Trust
@@ -43,7 +43,7 @@ class Scheduler:
         self._documents = documents
         self._trust = trust
         self._worker = Worker()
-        self.drafts = Drafts(documents, self._worker, lambda each: self.on_change(each, False))
+        self.drafts = Drafts(documents, self._worker, self._drafted)
         self._stored = StoredReports()
         self._checks: dict[Document, _Check] = {}  # the latest of each, running or not
         self._turns = asyncio.Semaphore(_TURNS)
@@ -139,6 +139,12 @@ class Scheduler:
         self.on_checked(document)
         if any(_is_outdated_by(path, check) for path in check.changed_meanwhile):
             self.check(document, urgent=False)
+
+    def _drafted(self, document: Document) -> None:
+        """Where only kernels were edited, a draft of the saved text has the check's verdicts."""
+        check, draft = self._checks.get(document), document.draft
+        saved = check.source if check and document.state == "checking" else None
+        self.on_change(document, bool(saved and is_about(draft, saved)))
 
     def _announce(self, check: _Check) -> None:
         if self._checks.get(check.document) is check:

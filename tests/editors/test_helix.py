@@ -15,13 +15,13 @@ _ESCAPE = re.compile(rb"\x1b\[[\d;?>]* ?[A-Za-z]")
 
 
 def until_shown(terminal, words):
-    screen, deadline = b"", time.monotonic() + 120
+    screen, deadline = b"", time.monotonic() + 60
     while words.replace(b" ", b"") not in _ESCAPE.sub(b"", screen).replace(b" ", b""):
         assert time.monotonic() < deadline, _ESCAPE.sub(b"", screen)[-2000:]
         if select.select([terminal], [], [], 1)[0]:
             screen += os.read(terminal, 1 << 16)
         else:
-            os.write(terminal, b"\x1b:redraw\r")
+            os.write(terminal, b":redraw\r")
 
 
 def test_it_is_told_how_to_trust_and_then_shows_the_finding(program, environment, tmp_path):
@@ -39,7 +39,7 @@ def test_it_is_told_how_to_trust_and_then_shows_the_finding(program, environment
         try:
             until_shown(terminal, b"is not trusted")
             assert maskwright("trust", cwd=path.parent, env=env).returncode == 0
-            os.write(terminal, b"\x1b:w\r")
+            os.write(terminal, b":w\r")
             until_shown(terminal, b"past its last element")
         finally:
             helix.kill()

@@ -17,7 +17,7 @@ const browser = await chromium.launch({
   ],
 });
 const page = await browser.newPage({ viewport: { width: 1200, height: 760 } });
-page.setDefaultTimeout(Number(process.env.MASKWRIGHT_PATIENCE_MS ?? 90_000));
+page.setDefaultTimeout(60_000);
 
 const status = (text) => page.locator(".statusbar-item", { hasText: `Maskwright: ${text}` });
 const squiggles = page.locator(".squiggly-error");
@@ -89,7 +89,7 @@ const scenarios = {
     await page.locator(".view-line", { hasText: /load.*mask=inside/ }).waitFor();
     await page.keyboard.press("Control+s");
     await status("1/1 kernels checked").waitFor();
-    await page.locator(".view-line", { hasText: /load.*in bounds/ }).waitFor();
+    await page.locator(".view-line", { hasText: /load.*in.bounds/ }).waitFor();
     seen.afterSave = { squiggles: await squiggles.count(), popups: await popups.count() };
     return seen;
   },
@@ -108,7 +108,7 @@ const scenarios = {
     await line("inside =").click({ position: { x: 500, y: 8 } });
     await page.keyboard.type(" + 9");
     await page.keyboard.press("Escape");
-    await squiggles.first().waitFor();
+    await status("2 errors").waitFor();
     seen.saved = readFileSync(`${project}/k.py`, "utf8").includes("+ 9");
     await pointAt(squiggles.first());
     await page.locator(".monaco-hover", { hasText: "past its last" }).waitFor();
@@ -119,7 +119,9 @@ const scenarios = {
     await shot("page");
     await page.keyboard.press("Control+w");
 
-    await line("tl.store").click();
+    await page.keyboard.press("Control+1");
+    await page.keyboard.press("Control+Home");
+    for (let down = 0; down < 10; down++) await page.keyboard.press("ArrowDown");
     await pick("F1", "Maskwright: Show Compiled Kernel");
     await choose("PTX");
     await page.locator(".tab", { hasText: "k.ptx" }).waitFor();
