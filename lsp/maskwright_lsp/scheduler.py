@@ -39,6 +39,7 @@ class Scheduler:
     def __init__(self, documents: Documents, trust: Trust) -> None:
         # Called with True when a check has an answer, else with False.
         self.on_change: Callable[[Document, bool], None] = lambda document, answered: None
+        self.on_draft: Callable[[Document], None] = lambda document: None
         self.on_checked: Callable[[Document], None] = lambda document: None
         self._documents = documents
         self._trust = trust
@@ -144,6 +145,7 @@ class Scheduler:
         """Where only kernels were edited, a draft of the saved text has the check's verdicts."""
         check, draft = self._checks.get(document), document.draft
         saved = check.source if check and document.state == "checking" else None
+        self.on_draft(document)
         self.on_change(document, bool(saved and is_about(draft, saved)))
 
     def _announce(self, check: _Check) -> None:

@@ -38,7 +38,7 @@ def serve() -> int:
         progress.update(document)
         send_status(editor, document, answered)
 
-    scheduler.on_change = show
+    scheduler.on_change, scheduler.on_draft = show, diagnostics.publish
     sync.register(editor, scheduler, diagnostics, refresher, show)
     hover.register(editor)
     inlay_hints.register(editor)
@@ -57,6 +57,7 @@ def serve() -> int:
     def shutdown(_: None) -> None:
         nonlocal status
         status = 0
+        progress.close()
         scheduler.close()
 
     try:

@@ -19,7 +19,8 @@ from maskwright.model.report import Listing, Report
 from maskwright.rules.configs import label_of
 from maskwright.workspace.digests import host_digest, host_lines
 from maskwright.workspace.files import Workspace
-from maskwright.workspace.outline import Outline
+from maskwright.workspace.outline import JitFunction, Outline
+from maskwright.workspace.text import SourceText
 
 _RECHECK_S = 4.0
 _VARIABLES_S = 0.2
@@ -42,7 +43,13 @@ def answer(known: CheckState, question: FollowUp, publish: Callable[[Report], No
 def _recheck(known: CheckState, state: CheckState, publish: Callable[[Report], None]) -> Report:
     """The bounds of the launches that run an edited function."""
     pairs = dict(zip(known.outline.functions, state.outline.functions, strict=True))
-    edited = [old for old, new in pairs.items() if ast.dump(old.node) != ast.dump(new.node)]
+    texts = known.outline.source, state.outline.source
+    edited = [
+        old
+        for old, new in pairs.items()
+        if _lines(texts[0], old) != _lines(texts[1], new)
+        and ast.dump(old.node) != ast.dump(new.node)
+    ]
     launches = dict.fromkeys(c for function in edited for c in known.launches_of.get(function, ()))
     covered = [
         new for old, new in pairs.items() if launches.keys() & known.launches_of.get(old, ())
@@ -52,28 +59,41 @@ def _recheck(known: CheckState, state: CheckState, publish: Callable[[Report], N
     state.update(rechecked=tuple(state.outline.source.span(each.node) for each in covered))
     lowered: dict[str, Launch] = {}
     has_fault = False
-    for old in sorted(launches, key=lambda each: not each.faulty):
-        if not budget.left:  # a verdict on fewer launches would claim too much
-            return assemble(state, linter) if has_fault else Report(state.job.path)
+    # Those of the search come last, since the first verdicts of a check do without them too.
+    for old in sorted(launches, key=lambda each: (not each.faulty, not repeats.get(each))):
+        if not (repeats.get(old) or old.faulty) and state.report.stage == "launching":
+            state.update(stage="bounds")
+            publish(assemble(state, linter))
+        if not budget.left and state.report.stage == "launching":
+            break
         checked = state.analyse(
             _edited(old.launch, state.outline, lines, lowered), old.source, old.call
         )
         if old.doubts and not old.launch.doubt:
             faults = (at for at, access in enumerate(checked.facts.accesses) if access.fault)
             checked = checked.doubted(dict.fromkeys(faults, old.doubts[0]))
+        is_first = not state.launches_of
         for _ in range(repeats.get(old, 0)):
             state.keep(checked)
         if not repeats.get(old):
             state.keep_searched(checked)
-        if checked.faulty and not has_fault:
-            has_fault = True
+        if is_first or (checked.faulty and not has_fault):
             publish(assemble(state, linter))
-    state.update(stage="bounds")
-    publish(assemble(state, linter))
+        has_fault |= checked.faulty
+    else:
+        state.update(stage="bounds")
+        publish(assemble(state, linter))
+    if state.report.stage == "launching":  # "in bounds" for fewer launches would claim too much
+        report = assemble(state, linter)
+        return replace(report, sites=tuple(s for s in report.sites if s.verdict == "out-of-bounds"))
     linter.prove_fixes()
     variables = variables_of(state, Budget(_VARIABLES_S))
     state.update(stage="done", activity=None, variables=tuple(variables))
     return assemble(state, linter)
+
+
+def _lines(source: SourceText, function: JitFunction) -> list[str]:
+    return source.lines[function.node.lineno - 1 : function.node.end_lineno]
 
 
 def _edited(

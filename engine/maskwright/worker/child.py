@@ -1,6 +1,7 @@
 """One check, in a process forked for it."""
 
 import faulthandler
+import gc
 import os
 import select
 import sys
@@ -54,6 +55,7 @@ class Child:
             answerers: list[Callable[..., Report]] = []
             report = self._engine.check_file(job, self._cache, self._interim, answerers.append)
             self._publish(replace(report, stage="done"))
+            gc.freeze()  # or a follow-up would wait a second for a collection of all that it holds
             while job.is_followed and answerers:
                 self._progress = "launching", None
                 report = answerers[0](self._next_job().follow_up, self._interim)

@@ -32,6 +32,10 @@ class Progress:
             changed = asyncio.Event()
             self._shown[document] = asyncio.create_task(self._show(document, changed)), changed
 
+    def close(self) -> None:
+        while self._shown:
+            self._shown.popitem()[1][0].cancel()
+
     async def _show(self, document: Document, changed: asyncio.Event) -> None:
         await asyncio.sleep(_QUIET_S)
         bar, token = self._editor.work_done_progress, str(uuid.uuid4())
