@@ -1,7 +1,6 @@
 import pytest
 
-from maskwright_lsp.view import notes
-from support.advice import checked, headline, quiet
+from support.advice import checked, headline, notes, quiet
 
 CODE = "layout-conversion"
 POOL = """

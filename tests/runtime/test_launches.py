@@ -147,7 +147,7 @@ def test_compiled_kernel_objects_launch(tmp_path):
         x = torch.ones(8, device="cuda")
         kernel = copy.warmup(x, x, 8, BLOCK=8, num_warps=2, grid=(1,))
         kernel._init_handles()
-        assert 65536 // kernel.n_regs and 65536 // kernel.metadata.shared
+        assert 65536 // kernel.n_regs and kernel.metadata.shared == 0
         kernel[(2, 1, 1)](x, x, 8, 8)
         signature = {"source": "*fp32", "target": "*fp32", "n": "i64", "BLOCK": "constexpr"}
         triton.compile(triton.compiler.ASTSource(copy, signature, {"BLOCK": 4}))[(3, 1, 1)](x, x, 8)

@@ -58,7 +58,7 @@ def test_diagnostic_hint_hover_and_lens(client, opened, tmp_path):
         assert words in hover
     assert client.hover(path, 0, 0) is None
     assert lenses(client, path) == [
-        "Checked with 1 launch from this file · reads 512 B · writes 400 B"
+        "Checked with 1 launch from this file, which reads 512 B and writes 400 B"
     ]
     client.save(path, CORRECT)
     client.status(path)

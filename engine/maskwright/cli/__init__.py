@@ -30,7 +30,7 @@ def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
 
         return serve()
     if options.subcommand == "trust":
-        from maskwright.cli.trust import trust
+        from maskwright.cli.grant_trust import trust
 
         return trust(options.folder)
     if options.subcommand in ("record", "verify"):

@@ -36,7 +36,7 @@ def verify(command: list[str], output: str) -> int:
         return CANNOT_RUN
     os.environ.setdefault("TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER", "0")  # it bypasses Triton's
     with tempfile.TemporaryDirectory(prefix="maskwright-verify-") as folder:
-        status = run_watched(command, folder, "maskwright.verification.inside")
+        status = run_watched(command, folder, "maskwright.verification.watcher")
         if status is None:
             return CANNOT_RUN
         return 1 if report(sorted(Path(folder).glob("*.run")), Path(output)) else status

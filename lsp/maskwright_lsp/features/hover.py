@@ -9,8 +9,8 @@ from maskwright_lsp import markdown, view
 from maskwright_lsp.documents import Document, Result
 from maskwright_lsp.editor import Editor
 from maskwright_lsp.features.code_lens import summary
+from maskwright_lsp.features.hover_tables import resource_lines
 from maskwright_lsp.features.site_hover import site_paragraphs
-from maskwright_lsp.features.tables import resource_lines
 from maskwright_lsp.positions import contains
 
 

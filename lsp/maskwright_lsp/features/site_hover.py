@@ -15,7 +15,7 @@ from maskwright.display.phrases import (
 )
 from maskwright.model.report import Site, SiteRow
 from maskwright_lsp import markdown
-from maskwright_lsp.features.tables import WIDTH, aligned, wrapped
+from maskwright_lsp.features.hover_tables import WIDTH, aligned, wrapped
 
 _HEADLINES = {
     "safe": "in bounds for every lane of every launch seen",
