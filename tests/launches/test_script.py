@@ -1,6 +1,6 @@
 import pytest
 
-from maskwright.driver.linter import Linter
+from maskwright.driver import stages
 from maskwright.recording.spelling import spell_call
 from support.sources import GAIN, SCALE, Project, check_text, findings, sources, verdicts
 
@@ -39,8 +39,7 @@ def test_a_missing_module_is_named_and_only_what_uses_it_is_doubted(
 def test_the_call_behind_a_scripts_launch_has_the_arguments_as_they_came_in(tmp_path, monkeypatch):
     seen = []
 
-    def advise(linter):
-        replayer = linter._replayer
+    def search(replayer):
         calls = [
             replayer.family_behind(checked).call for checked in replayer.check.results.launches
         ]
@@ -48,7 +47,7 @@ def test_the_call_behind_a_scripts_launch_has_the_arguments_as_they_came_in(tmp_
         smaller = calls[0].with_tensors(lambda tensor: tensor.resized((*tensor.shape[:-1], 2)))
         seen.append([each.launch.grid for each in replayer.attempt(smaller).checked])
 
-    monkeypatch.setattr(Linter, "advise", advise)
+    monkeypatch.setattr(stages, "search", search)
     project = Project(tmp_path)
     driver = """
         def gain(x, w, unused=5):

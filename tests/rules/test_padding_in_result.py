@@ -52,3 +52,17 @@ def test_neutral_padding_is_no_fault(tmp_path, other, result):
 def test_a_product_of_oblong_tiles(tmp_path):
     checked(tmp_path, "padding-in-result", PRODUCT.replace("OTHER", "1.0"))
     checked(tmp_path, "padding-in-result", quiet(PRODUCT).replace("OTHER", "0.0"))
+
+
+def test_an_integer_total_keeps_the_real_lanes_of_earlier_passes(tmp_path):
+    text = """
+    @triton.jit
+    def add_up(x, out, n):
+        total = tl.zeros([64], tl.int32)
+        for start in range(0, n, 64):
+            total += tl.load(x + start + tl.arange(0, 64), start + tl.arange(0, 64) < n, 0)
+        tl.store(out, tl.sum(total))
+
+    add_up[(1,)](floats(129, dtype=torch.int32), floats(1, dtype=torch.int32), 129)
+    """
+    checked(tmp_path, "padding-in-result", text)

@@ -14,7 +14,7 @@ from maskwright.repair.launch_site import HostCall
 from maskwright.rules.configs import binaries_if_all, calls_of
 from maskwright.rules.context import Context, call_lines, severity_for
 from maskwright.rules.rule import RuleStage, Violation, rule
-from maskwright.runtime.compat.gpus import Gpu, gpu_for
+from maskwright.runtime.compat.gpus import MOST_THREADS, Gpu, gpu_for
 
 _TRIES = 8  # compilations, for one suggestion
 _SMALLEST_TILE = 16  # that `tl.dot` takes
@@ -25,7 +25,12 @@ def check(context: Context) -> Iterator[Violation]:
     gpu, seen = gpu_for(context.job.settings.target), set[Span]()
     for configs in calls_of(context):
         span = context.launching_line(configs[0])
-        if not span or span in seen or _is_caught(context, configs[0].launch):
+        if (
+            not span
+            or span in seen
+            or _may_be_the_guess(configs[0])
+            or _is_caught(context, configs[0].launch)
+        ):
             continue
         failing = binaries_if_all(context, configs, lambda b: gpu.excess(b) or b.is_droppable)
         excesses = [(excess, checked) for checked, b in failing if (excess := gpu.excess(b))]
@@ -107,6 +112,20 @@ def _tiles(context: Context, launch: Launch) -> dict[str, int]:
         if name in steps or name in launch.config or value not in axes
     }
     return dict(sorted(found.items(), key=lambda item: item[0] not in steps))
+
+
+def _may_be_the_guess(checked: AnalysedLaunch) -> bool:
+    """Whether a tile's size, or its wide type, may come from a call that nobody makes."""
+    launch = checked.launch
+    if checked.source != "inferred" or launch.num_warps * 32 > MOST_THREADS:
+        return False
+    sizes = (
+        (launch.origins.integers.get(name) for name in launch.constants) if launch.origins else ()
+    )
+    is_wide = any(
+        a.kind == "load" and a.width > 2 and len(a.tile) > 1 for a in checked.facts.accesses
+    )
+    return is_wide or not launch.origins or any(size and size.symbols for size in sizes)
 
 
 def _is_caught(context: Context, launch: Launch) -> bool:

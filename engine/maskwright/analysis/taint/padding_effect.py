@@ -23,7 +23,7 @@ from maskwright.ir.combiners import IDENTITIES, Identity, identity_of
 from maskwright.ir.dataflow import all_nodes, depends_on_data, varying_dims
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Access, Node, reachable
-from maskwright.ir.ops import ON_FLOATS, Op
+from maskwright.ir.ops import Op
 from maskwright.ir.types import Type
 from maskwright.model.budget import Budget
 from maskwright.model.facts import LaunchFacts
@@ -110,7 +110,7 @@ def _identity(node: Node) -> Identity | None:
         return identity_of(node.attr) if node.args[0].type.shape[node.attr.axis] > 2 else None
     if node.op is Op.DOT:
         return "zero"
-    is_total = node.op in ON_FLOATS and any(
+    is_total = node.op in IDENTITIES and any(
         arg.op is Op.CARRIED and is_total_of(arg, node) for arg in node.args
     )
     return IDENTITIES.get(node.op) if is_total else None

@@ -109,9 +109,13 @@ class Demands:
     @cached_property
     def used(self) -> frozenset[Atom]:
         """The symbols that steer the host code or a kernel, as against only sizing a tensor."""
+        return self._given_to_kernels | all_of(self.path).symbols.intersection(self.family.values)
+
+    @cached_property
+    def _given_to_kernels(self) -> frozenset[Atom]:
         sizes = [need.extent for need in self.needs if need.extent and not need.is_borrowed]
         sizes += (size for intent in self._read for size in intent.origins.grid)
-        found = all_of(self.path).symbols.union(*(each.symbols for each in sizes))
+        found = frozenset[Atom]().union(*(each.symbols for each in sizes))
         return found.intersection(self.family.values)
 
     @cached_property
@@ -127,7 +131,7 @@ class Demands:
 
     @cached_property
     def measured(self) -> list[Condition]:
-        """For tensors that computed indices overrun: an outer axis that nothing uses holds them."""
+        """For tensors that computed indices overrun: an outer axis that no kernel uses grows."""
         found = []
         sizes = sorted(
             map(Size.of, sorted(self.used - self.family.contents.keys())), key=self.number
@@ -141,9 +145,9 @@ class Demands:
                 if not (needs and facts.fault and facts.touched) or needs[-1].extent:
                     continue
                 axis, view = needs[-1].axes[0], checked.launch.views[facts.fault.view]
-                if axis.atom in self.family.values.keys() - self.used:
+                if axis.atom in self.family.values.keys() - self._given_to_kernels:
                     count = facts.touched[0].high // view.itemsize // max(view.strides) + 1
-                    known = (size for size in sizes if count <= self.number(size) < 2 * count)
+                    known = (s for s in sizes if s != axis and count <= self.number(s) < 2 * count)
                     found += [axis.at_least(count), axis.equals(next(known, count))]
         return found
 
