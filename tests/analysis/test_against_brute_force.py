@@ -70,7 +70,7 @@ def compare(folder, prepare=lambda launch: launch, budget_s=60):
 def test_verdicts_and_counts_are_right_and_nearly_all_decided(tmp_path):
     verdicts = compare(tmp_path)
     assert verdicts["unknown"] < verdicts.total() / 20
-    assert min(verdicts["safe"], verdicts["out-of-bounds"]) > verdicts.total() / 8
+    assert min(verdicts["safe"], verdicts["out-of-bounds"]) > EXAMPLES / 2
 
 
 def test_touched_regions_are_right_and_mostly_exact(tmp_path):
