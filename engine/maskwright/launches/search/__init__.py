@@ -17,7 +17,8 @@ from maskwright.launches.search.explorer import Explorer
 from maskwright.model.budget import Budget
 from maskwright.model.reasons import Reason
 
-_SHARE_OF_TIMEOUT = 0.6
+# Of `timeout_s`. Proving ends first, so that hard proofs leave time to run the other calls.
+_SHARE_OF_PROOFS, _SHARE_OF_SEARCH = 0.6, 0.9
 _SEEDS = 2  # of each wrapper
 
 _log = logging.getLogger(__name__)
@@ -26,9 +27,11 @@ _log = logging.getLogger(__name__)
 def search(replayer: Replayer) -> None:
     """Each known call gets a turn, and then another, until nothing is left or time is up."""
     check = replayer.check
-    seconds = check.job.settings.timeout_s * _SHARE_OF_TIMEOUT
+    timeout_s = check.job.settings.timeout_s
+    seconds = timeout_s * _SHARE_OF_SEARCH
     trials = Trials(replayer, Budget(seconds), time.monotonic() + 4 * seconds)
-    examiner, reader = Examiner(trials), Reader(check.workspace)
+    examiner = Examiner(trials, Budget(timeout_s * _SHARE_OF_PROOFS))
+    reader = Reader(check.workspace)
     seeds, unseeded = _seeds(replayer)
     turns = deque(Explorer(examiner, reader, family).steps() for family in seeds)
 

@@ -7,6 +7,7 @@ from maskwright.analysis.proofs.prover import Prover, pins
 from maskwright.ir.locations import code_digest
 from maskwright.launches.families.demands import Demands, form_of
 from maskwright.launches.families.trials import Trials
+from maskwright.model.budget import Budget
 from maskwright.model.call import Call
 from maskwright.model.launch import Launch, Scalar
 from maskwright.model.report import Proof, Span
@@ -19,8 +20,9 @@ _MOST_SOLVED = 4  # calls that the solver names, for each call that is examined
 
 
 class Examiner:
-    def __init__(self, trials: Trials) -> None:
-        self.trials, self._check = trials, trials.check
+    def __init__(self, trials: Trials, budget: Budget) -> None:
+        """Once the `budget` for proofs is spent, calls are only run."""
+        self.trials, self._check, self._budget = trials, trials.check, budget
         self._reached: set[Span] = set()  # by a call that was examined
         self._broken: set[Span] = set()
         self._forms: set[object] = set()
@@ -50,7 +52,8 @@ class Examiner:
         open_ends: dict[Span, Condition | None] = {}
         for span, (checked, index, facts) in self.visits(demands.attempt.checked):
             launch = checked.launch
-            if self._is_broken(span) or self.trials.spent or not launch.origins or checked.doubts:
+            is_late = self.trials.spent or not self._budget.left
+            if self._is_broken(span) or is_late or not launch.origins or checked.doubts:
                 proofs[span] = None
                 continue
             if (key := form_of(launch)) not in provers:
