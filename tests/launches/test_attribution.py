@@ -26,6 +26,9 @@ THE_CODES = {
     "no mask on a second tensor": GAIN.replace("(w + at, mask=at < cols", "(w + at"),
     "no mask in backward": GAIN.replace("dy + row + at, mask=at < cols", "dy + row + at"),
     "no mask beside invented indices": PICK.replace("picked, mask=at < width", "picked"),
+    "a docstring whose power of two is no size": SCALE.replace(
+        "src + at, mask=at < n", "src + at"
+    ).replace("        y = ", '        """Rounds to the nearest power of 2."""\n        y = '),
     "past a second tensor that is asserted alike": PAIR.replace("b + at,", "b + at + 1,").replace(
         "n = a", "assert a.shape == b.shape\n        n = a"
     ),

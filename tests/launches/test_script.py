@@ -25,6 +25,7 @@ def test_an_import_that_no_stand_in_can_replace_is_each_kernels_reason(tmp_path)
         ("from not_installed import Base\nclass Own(Base): pass", "pass", "safe"),
         ("", "import not_installed", "safe"),
         ("import not_installed", "not_installed.prepare(x)", "unknown"),
+        ("import not_installed\nassert not_installed.VERSION >= (2, 1)", "pass", "unknown"),
         ("import not_installed\nFAST = 1 if not_installed.ready() else 2", "pass", "unknown"),
     ],
 )

@@ -178,3 +178,31 @@ def test_each_config_may_be_the_winner_that_the_wrapper_asks_for(tmp_path):
     """
     report = check_text(tmp_path, text)
     assert verdicts(report) == {"safe"} and report.sites[1].lanes == 128 + 32
+
+
+def test_sizes_keep_their_origins_inside_a_custom_operator(tmp_path):
+    text = """
+        @triton.jit
+        def widen_kernel(x, y, cols, width, BLOCK: tl.constexpr):
+            row, at = tl.program_id(0), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(y + row * width + at, tl.load(x + row * cols + at, at < cols), at < width)
+
+        @torch.library.custom_op("search_test::widen", mutates_args=())
+        def widen(x: torch.Tensor, width: int) -> torch.Tensor:
+            rows, cols = x.shape
+            y = x.new_empty(rows, width)
+            widen_kernel[rows, triton.cdiv(width, 64)](x, y, cols, width, BLOCK=64)
+            return y
+    """
+    report = check_text(tmp_path, text)
+    assert not report.findings
+    assert not any("width ==" in each for site in report.sites for each in site.proof.conditions)
+
+
+def test_launches_keep_their_origins_where_native_code_later_refuses_a_traced_size(tmp_path):
+    subclass = "type('Wrapped', (torch.Tensor,), {'__torch_dispatch__': print})"
+    wrapping = f"torch.Tensor._make_wrapper_subclass({subclass}, y.size())"
+    text = SCALE.replace("return y", f"{wrapping}\n        return y")
+    assert all(site.proof for site in check_text(tmp_path, text).sites)
+    faulty = check_text(tmp_path, text.replace("src + at, mask=at < n", "src + at"))
+    assert findings(faulty) == [("out-of-bounds", "warning")]

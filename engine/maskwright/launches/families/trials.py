@@ -4,6 +4,7 @@ import math
 import time
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 
 from maskwright.analysis.proofs.queries import Solver
 from maskwright.launches.collector import concerns_file
@@ -43,9 +44,12 @@ class Trials:
             processor_s=math.inf if configs == "all" else _ANALYSES * settings.analysis_budget_s,
         )
         attempt = make(symbols=family)
-        # Native code may refuse a traced number. The call then runs without origins.
+        # Native code may refuse a traced number. Only the launches before that have origins.
         if isinstance(attempt.error, TypeError | AttributeError) and not make(configs="none").error:
-            attempt = make()
+            whole = make()
+            pairs = zip_longest(whole.checked, attempt.checked[: len(whole.checked)])
+            checked = [new if new and new.key == old.key else old for old, new in pairs]
+            attempt = replace(whole, checked=checked, guards=attempt.guards)
         return Demands(family, attempt, self.check.workspace)
 
     def accepted(self, family: Family | None) -> Demands | None:

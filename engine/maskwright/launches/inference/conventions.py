@@ -27,6 +27,9 @@ _COUNT = re.compile(
 _FLAG = re.compile(
     r"^(is|has|use|return|output|store|with|allow|enable)_|in_?place|causal|reverse|_mode$"
 )
+_ALIGNMENT = re.compile(
+    r"\b(multiples? of|divisible|aligned|padded|(be|is|are|a) powers?[- ]of[- ](2|two))\b", re.I
+)
 _ROLES: tuple[tuple[AxisKind, re.Pattern[str]], ...] = (
     ("width", re.compile(r"dim|cols|hidden|feat|vocab|^d(_|$)|head_?size")),
     ("heads", re.compile(r"head|group|expert|^n?h[qkv]?$|^h_?(q|k|v|kv)$|^hc$")),
@@ -92,9 +95,7 @@ def role_of(axis_name: str) -> AxisKind | None:
 
 def states_alignment(prose: str) -> bool:
     """Whether a docstring asks for round sizes."""
-    return bool(
-        re.search(r"multiples? of|divisible|power[- ]of[- ](2|two)|aligned|padded", prose, re.I)
-    )
+    return bool(_ALIGNMENT.search(prose))
 
 
 def documented_axes(prose: str, parameter: str) -> list[str] | None:

@@ -72,6 +72,17 @@ class _Absent:
         self._used(self._name, True)
         return False
 
+    def __ge__(self, other: Any) -> bool:
+        """As the newest version compares, since versions are what imports compare."""
+        self._used(self._name, True)
+        return True
+
+    def __lt__(self, other: Any) -> bool:
+        self._used(self._name, True)
+        return False
+
+    __gt__, __le__ = __ge__, __lt__
+
     def __getitem__(self, key: Any) -> Any:
         return self
 

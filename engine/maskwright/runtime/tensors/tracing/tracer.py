@@ -17,6 +17,7 @@ from maskwright.runtime.patches import Patches
 from maskwright.runtime.tensors.operators import names, tensors_in
 from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout
 from maskwright.runtime.tensors.tracing import numbers
+from maskwright.runtime.tensors.tracing.custom_ops import passing_numbers
 from maskwright.runtime.tensors.tracing.numbers import Path, pinned, plain, size_of
 from maskwright.runtime.tensors.tracing.result_shapes import (
     Each,
@@ -96,10 +97,10 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         # A `for` over a tensor is an `unbind` in torch's own code.
         if name == "unbind" or (name in _REVEALING and not _is_ours(sys._getframe(1))):
             pinned(self._operand(args[0]).shape)
-        if isinstance(call, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-            pinned((args, kwargs))  # a user's operator gets them as plain numbers
+        is_operator = isinstance(call, torch._ops.OpOverload | torch._ops.OpOverloadPacket)
         wanted = self._predicted(name, call, args, kwargs)
-        returned = call(*plain(args), **plain(kwargs))
+        with passing_numbers(call, args, kwargs) if is_operator else nullcontext():
+            returned = call(*plain(args), **plain(kwargs))
         self._note_results(returned, wanted)
         if name.endswith("_") or name in ("setitem", "iadd", "isub", "imul") or "out" in kwargs:
             for target in filter(_is_strided, tensors_in([kwargs.get("out", args[:1])])):
