@@ -355,3 +355,31 @@ def test_a_kernel_that_needs_an_optional_import_is_unchecked_and_no_compile_erro
     report = check_text(tmp_path, optional, SCALE.replace("factor * ", "extra.ONE * "))
     assert findings(report) == []
     assert "extra is not defined" in str(report.kernels[0].reason)
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "i, j, k = x.stride()",
+        "if x.dim() == 2:\n        x = x[None]\n    i, j, k = x.shape",
+        "if wide:\n        assert x.stride(3) == 1\n    i, j, k = x.size(0), x.size(1), x.size(2)",
+    ],
+)
+def test_the_first_guess_has_the_rank_of_the_usual_path(tmp_path, monkeypatch, reading):
+    monkeypatch.setattr("maskwright.launches.inference.guessing._FIRST_TRIALS", 1)
+    report = check_text(tmp_path, FLAT, f"def run(x, wide=False):\n    {reading}\n    {LAUNCH}\n")
+    assert report.kernels[0].calls[0].startswith("run(x=f32[2, 137, 88]")
+
+
+def test_a_size_that_unrolls_a_loop_is_kept_small(tmp_path):
+    text = """
+        @triton.jit
+        def taps(w, out, WIDTH: tl.constexpr):
+            for at in tl.static_range(WIDTH):
+                tl.atomic_add(out, tl.load(w + tl.program_id(0) * WIDTH + at))
+
+        def run(w):
+            rows, width = w.shape
+            taps[(rows,)](w, w.new_zeros(1), width)
+    """
+    assert check_text(tmp_path, text).kernels[0].calls == ("run(w=f32[137, 4])",)

@@ -206,3 +206,62 @@ def test_launches_keep_their_origins_where_native_code_later_refuses_a_traced_si
     assert all(site.proof for site in check_text(tmp_path, text).sites)
     faulty = check_text(tmp_path, text.replace("src + at, mask=at < n", "src + at"))
     assert findings(faulty) == [("out-of-bounds", "warning")]
+
+
+def test_a_branch_that_shows_only_behind_another_is_reached(tmp_path):
+    launch = "scale_kernel[(triton.cdiv(x.numel(), 64),)](x, y, x.numel(), factor, BLOCK=64)"
+    nested = "        if len(x) > 300 and len(x) % 7 == 3:\n            tail[(1,)](y, len(y))\n"
+    text = SCALE.replace(f"{launch}\n", f"{launch}\n{nested}")
+    tail = "@triton.jit\ndef tail(y, n):\n    tl.store(y + n - 1, 0)\n"
+    report = check_text(tmp_path, text, tail, DRIVER, advice=True, infer=True)
+    assert verdicts(report) == {"safe"}
+
+
+def test_a_launchers_own_cache_hides_no_branch(tmp_path):
+    text = """
+        class Cached:
+            def __init__(self, fn):
+                self.fn, self.tiles = fn, ({},)
+
+            def __getitem__(self, grid):
+                def launch(x, n):
+                    if "small" not in self.tiles[0]:
+                        self.tiles[0]["small"] = n <= 4096
+                    self.fn[grid](x, n, SMALL=self.tiles[0]["small"])
+
+                return launch
+
+        @Cached
+        @triton.jit
+        def last(x, n, SMALL: tl.constexpr):
+            if SMALL:
+                tl.store(x + n - 1, 0)
+            else:
+                tl.store(x + n - 2, 0)
+
+        def run(x):
+            last[(1,)](x, x.numel())
+    """
+    assert verdicts(check_text(tmp_path, text)) == {"safe"}
+
+
+def test_the_longest_length_that_the_host_reads_keeps_its_origin(tmp_path):
+    text = """
+        @triton.jit
+        def kernel(lengths, pages, out, row):
+            b, page = tl.program_id(0), tl.program_id(1)
+            if page * 16 < tl.load(lengths + b):
+                tl.store(out + b * tl.num_programs(1) + page, tl.load(pages + b * row + page))
+
+        def run(seq_lens, page_table):
+            count = triton.cdiv(seq_lens.max().item(), 16)
+            out = page_table.new_zeros(len(seq_lens), count)
+            kernel[len(seq_lens), count](seq_lens, page_table, out, page_table.stride(0))
+    """
+    report = check_text(tmp_path, text)
+    assert verdicts(report) == {"safe"} and "83])" in report.kernels[0].calls[0]
+
+
+def test_a_proof_that_outlasts_its_turn_is_finished_later(tmp_path, monkeypatch):
+    monkeypatch.setattr("maskwright.launches.search.examiner._TURN_S", 0)
+    assert all(site.proof for site in check_text(tmp_path, SCALE, DRIVER, advice=True).sites)

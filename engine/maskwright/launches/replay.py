@@ -27,6 +27,7 @@ from maskwright.runtime.capture.time_limit import Interrupted, time_limit
 from maskwright.runtime.compat import launch_spy
 from maskwright.runtime.tensors.tracing.tracer import Tracer
 from maskwright.workspace.digests import definition
+from maskwright.workspace.origins import is_project_file
 
 _SHARE_OF_WINNERS = 0.4  # of `timeout_s`
 _Memoised: Any = type(cache(print))
@@ -184,7 +185,8 @@ def _invoke_traced(
 def _restored(namespace: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Afterwards a module's caches are empty again, so that one call cannot steer the next."""
     before = dict(namespace)
-    empty = [each for each in before.values() if isinstance(each, dict | list | set) and not each]
+    held = (*before.values(), *_held_by_launchers(before.values()))
+    empty = [each for each in held if isinstance(each, dict | list | set) and not each]
     try:
         yield namespace
     finally:
@@ -194,6 +196,16 @@ def _restored(namespace: dict[str, Any]) -> Iterator[dict[str, Any]]:
         for each in before.values():
             if isinstance(each, _Memoised):
                 each.cache_clear()
+
+
+def _held_by_launchers(values: Iterable[Any]) -> Iterator[Any]:
+    """The attributes of objects that wrap a kernel in the project's own way."""
+    for value in values:
+        module = sys.modules.get(type(value).__module__)
+        is_own = is_project_file(getattr(module, "__file__", None) or sys.executable)
+        members = getattr(value, "__dict__", {}) if is_own else {}
+        for member in members.values() if "fn" in members else ():
+            yield from member if type(member) is tuple else [member]
 
 
 def brief(error: BaseException) -> str:

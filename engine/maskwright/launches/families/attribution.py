@@ -30,7 +30,7 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
         return Why.GUESS_REMAINDER()
     needs = intent.needs_of(intent.kernel.accesses[index])
     short = [n for n in needs if n.extent and intent.number(n.extent) > intent.number(n.size)]
-    if any(need.is_borrowed for need in needs):  # then the lender has to fit as well
+    if short or any(need.is_borrowed for need in needs):  # another misfit may be the cause
         short += (n for n in demands.needs if demands.number(n.extent) > demands.number(n.size))
     # A guess may be flat where the code means a table with some columns.
     is_table = "int" in view.dtype and len(view.shape) == 1 and not demands.family.is_real

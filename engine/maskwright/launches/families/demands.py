@@ -1,5 +1,6 @@
 """What the launches of one call ask of its arguments."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -9,9 +10,9 @@ from maskwright.ir.locations import code_digest
 from maskwright.launches.family import Family
 from maskwright.model.call import GRID
 from maskwright.model.launch import Launch, Place, Scalar
-from maskwright.model.results import CallAttempt, Run
+from maskwright.model.results import AnalysedLaunch, CallAttempt, Run
 from maskwright.model.sizes import TRUE, Atom, Condition, Size, all_of, product
-from maskwright.model.traces import Premises, Role, floors_in, is_free
+from maskwright.model.traces import Premises, Role, floors_in, is_free, largest_of
 from maskwright.workspace.files import Workspace
 
 _ROLES = ("indices", "lengths", "prefixes", "starts", "offsets")  # a later one says more
@@ -105,6 +106,41 @@ class Demands:
         origins = filter(None, (each.launch.origins for each in self.attempt.checked))
         atoms = {atom for each in origins for size in each.integers.values() for atom in size.atoms}
         return [Size.of(a).equals(a.args[0]) for a in sorted(atoms) if a.op == "next_power_of_2"]
+
+    @cached_property
+    def read_by_host(self) -> list[Size]:
+        """The longest lengths that host code read, and made a grid of."""
+        roles = self.family.roles.items()
+        longest = (largest_of(name, role) for name, role in roles if role.kind == "lengths")
+        grids = [size for intent in self._read for size in intent.origins.grid]
+        return [each for each in longest if any(each.symbols <= size.symbols for size in grids)]
+
+    @cached_property
+    def unrolled(self) -> list[Size]:
+        """The sizes that set how often an access is repeated in the compiled code."""
+        found: list[Size] = []
+        for checked in self._first_configs:
+            launch = checked.launch
+            spans = (self._workspace.span_of(launch, each) for each in checked.facts.accesses)
+            copies = set(Counter(spans).values())
+            sizes = launch.origins.integers if launch.origins else {}
+            found += (s for n, s in sizes.items() if launch.constants.get(n) in copies and s.atom)
+        return [each for each in dict.fromkeys(found) if not is_free(each)]
+
+    @cached_property
+    def alike(self) -> list[Condition]:
+        """That an axis whose size no kernel is given stays equal to one whose size is."""
+        family, found = self.family, list[Condition]()
+        for name, layout in family.layouts.items():
+            leaders = sorted(self._given_to_kernels - family.contents.keys())
+            for axis, size in enumerate(layout.shape):
+                equal = [s for s in leaders if family.values[s] == self.number(size) > 1]
+                equal = [s for s in equal if family.owner_of(s) not in ("", name)]
+                if equal and size.atom not in self._given_to_kernels:
+                    leader = max(equal, key=lambda each: each.endswith(f"[{axis}]"))
+                    leaders.remove(leader)
+                    found.append(size.equals(Size.of(leader)))
+        return found
 
     @cached_property
     def used(self) -> frozenset[Atom]:
@@ -268,9 +304,13 @@ class Demands:
 
     @cached_property
     def _read(self) -> list[Intent]:
+        return list(filter(None, (self.intent_of(each.launch) for each in self._first_configs)))
+
+    @cached_property
+    def _first_configs(self) -> list[AnalysedLaunch]:
         """One config of each launch, since they all mean the same."""
-        firsts = {(c.launch.kernel, c.launch.stack): c.launch for c in self.attempt.checked[::-1]}
-        return list(filter(None, map(self.intent_of, list(firsts.values())[::-1])))
+        firsts = {(c.launch.kernel, c.launch.stack): c for c in self.attempt.checked[::-1]}
+        return list(firsts.values())[::-1]
 
     def _line_at(self, place: Place) -> str:
         source = self._workspace.text(place.path)

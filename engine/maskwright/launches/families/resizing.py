@@ -12,6 +12,8 @@ from maskwright.model.traces import end_of, largest_of
 
 _SEQUENCES, LONGEST, _SHORT = 3, 83, 7
 _GROUP = 3  # of the heads that share one, say
+_UNROLLED = 4  # copies of a loop's body, each of which takes time
+_SIMPLE = 3  # terms of a tie
 _COMFORTABLE = 1 << 22  # elements of one tensor
 _MOST_DISTINCT = 1 << 12  # indices of one tensor
 # No size is a multiple of 16. Widths are multiples of 8, which packed types and descriptors need.
@@ -25,6 +27,15 @@ class Resizer:
     def fitted(self) -> Family | None:
         """A call whose tensors are just as large as its kernels need."""
         demands = self._demands
+        # With one tile, axes that count tiles have size 1, and their strides tell nothing.
+        longer = [
+            each.equals(LONGEST) for each in demands.read_by_host if demands.number(each) < _SHORT
+        ]
+        if longer and (family := self.meeting(*longer, *demands.path)):
+            return family
+        shorter = [size.equals(_UNROLLED) for size in demands.unrolled if demands.number(size) > 16]
+        if shorter and (family := self._solved(shorter, self._staying(demands.path))):
+            return family
         wanted = [*self._apart(demands.used), *((a // b).at_least(2) for a, b in demands.divisions)]
         wanted += (*demands.ties, *demands.coverage, *demands.path, *demands.measured)
         natural = list(self._natural())
@@ -45,8 +56,7 @@ class Resizer:
     def meeting(self, *required: Condition, wanted: Iterable[Condition] = ()) -> Family | None:
         """The nearest call that meets some conditions, on the same path as far as can be."""
         demands = self._demands
-        staying = [*wanted, *demands.assumed, *demands.path, *self._apart(self._family.values)]
-        return self._solved(required, [*staying, *self._kept(*self._by_weight())])
+        return self._solved(required, self._staying([*wanted, *demands.assumed, *demands.path]))
 
     def ragged(self) -> Family | None:
         """A call of moderate sizes, none of which fills a tile."""
@@ -59,7 +69,10 @@ class Resizer:
                 pool = _COUNTS if value <= 16 else _WIDTHS if symbol in last else _LENGTHS
                 wanted.append(Size.of(symbol).equals(next(pools[pool])))
         demands = self._demands
-        return self.meeting(wanted=[*demands.assumed, *demands.path, *self._natural(), *wanted])
+        # Where sizes are round and equal, an intricate tie is often read from a coincidence.
+        simple = [each for each in demands.assumed if len(each.size.terms) <= _SIMPLE]
+        fitting = [*simple, *demands.path, *demands.alike, *self._natural()]
+        return self._solved([], self._staying([*fitting, *wanted, *demands.assumed]))
 
     def short(self) -> Family | None:
         """A call whose sequences all end in their first tile, whichever tiles its indices pick."""
@@ -78,6 +91,10 @@ class Resizer:
         wanted = [*demands.coverage, *self._kept(self._options()), *ragged]
         found = self._solver.solve(given, wanted, least=used)
         return self._family.at(found) if found else None
+
+    def _staying(self, first: list[Condition]) -> list[Condition]:
+        alike, apart = self._demands.alike, self._apart(self._family.values)
+        return [*first, *alike, *apart, *self._kept(*self._by_weight())]
 
     def _solved(self, required: Sequence[Condition], wanted: list[Condition]) -> Family | None:
         family = self._family

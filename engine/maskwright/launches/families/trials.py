@@ -16,6 +16,7 @@ from maskwright.launches.replay import Replayer
 from maskwright.model.budget import Budget
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.results import AnalysedLaunch, Configs
+from maskwright.runtime.tensors.tracing.numbers import may_refuse_tracing
 
 _ANALYSES = 4  # times `analysis_budget_s`, for one trial
 _CONFIGS_S = 4.0  # of processor time, for the autotune configs of one call
@@ -45,7 +46,7 @@ class Trials:
         )
         attempt = make(symbols=family)
         # Native code may refuse a traced number. Only the launches before that have origins.
-        if isinstance(attempt.error, TypeError | AttributeError) and not make(configs="none").error:
+        if may_refuse_tracing(attempt.error) and not make(configs="none").error:
             whole = make()
             pairs = zip_longest(whole.checked, attempt.checked[: len(whole.checked)])
             checked = [new if new and new.key == old.key else old for old, new in pairs]

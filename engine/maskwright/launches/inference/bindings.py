@@ -89,6 +89,12 @@ class Scope:
                 return origin[0] if origin and origin[1] else None
         return None
 
+    def strides_of(self, node: ast.expr) -> Usage | None:
+        match node:
+            case ast.Call(func=ast.Attribute(attr="stride", value=owner), args=[]):
+                return self.shape_of(ast.Attribute(owner, "shape"))
+        return None
+
     def axis(self, node: ast.expr) -> tuple[Usage, int] | None:
         """The axis whose size an expression is. Asking for a stride also shows that it exists."""
         match node:

@@ -84,6 +84,13 @@ class Signature:
         named = {name: conventions.usual_role(name) for name in family.tensors}
         return family.with_roles({**named, **family.roles})
 
+    def stated_rank(self, parameter: Parameter) -> int | None:
+        """By the code, or else by the docstring."""
+        usage = parameter.usage
+        documented = conventions.documented_axes(self.reading.prose, parameter.name) or []
+        is_possible = documented and len(documented) >= usage.least_rank
+        return len(documented) if usage.rank is None and is_possible else usage.rank
+
     def value_of(self, call: Call, name: str) -> Value:
         return call.arguments.get(name, self.parameters[name].default)
 
@@ -157,6 +164,7 @@ class Shaper:
     def __init__(self, signature: Signature, call: Call | None = None) -> None:
         """With a call, the values that it gives out agree with that call's."""
         self._prose, self._is_flat = signature.reading.prose, signature.wrapper.is_kernel
+        self._rank = signature.stated_rank
         tensors = [p for p in signature.parameters.values() if p.required and p.kind == "tensor"]
         floats = [p for p in tensors if not p.holds_indices] or tensors
         floats = [p for p in floats if not conventions.suggests_vector(p.name)] or floats
@@ -224,16 +232,6 @@ class Shaper:
             tensor = Tensor.dense("int64", shape, 0)
         self._model = self._model or tensor
         return tensor
-
-    def _rank(self, parameter: Parameter) -> int | None:
-        documented = conventions.documented_axes(self._prose, parameter.name)
-        if (
-            parameter.usage.rank is None
-            and documented
-            and len(documented) >= parameter.usage.least_rank
-        ):
-            return len(documented)
-        return parameter.usage.rank
 
     def _likely_rank(self, parameter: Parameter, model_rank: int) -> int:
         least = parameter.usage.least_rank

@@ -73,6 +73,10 @@ def _callee_in(call: ast.Call) -> ast.expr:
     return call.func
 
 
+def _ranks(usage: Usage) -> tuple[int | None, int]:
+    return usage.rank, usage.least_rank
+
+
 class _Walk(ast.NodeVisitor):
     def __init__(
         self,
@@ -88,8 +92,14 @@ class _Walk(ast.NodeVisitor):
         self.reading = Reading(usages, ast.get_docstring(node) or "")
         in_kernel = any("jit" in ast.unparse(each) for each in node.decorator_list)
         self._scope = Scope(usages, module, in_kernel)
+        defaults = zip(node.args.args[::-1], node.args.defaults[::-1], strict=False)
+        self._off = {each.arg for each, value in defaults if ast.unparse(value) == "False"}
+        self._optional_ranks: dict[str, tuple[int | None, int]] = {}
         for statement in node.body:
             self.visit(statement)
+        for name, ranks in self._optional_ranks.items():
+            if _ranks(usages[name]) == (None, 0):
+                usages[name].rank, usages[name].least_rank = ranks
 
     def visit_Assign(self, node: ast.Assign) -> None:
         self.visit(node.value)
@@ -126,6 +136,10 @@ class _Walk(ast.NodeVisitor):
                 self._unpack([*targets[:start], *targets[end:]], ast.Tuple(others))
         elif usage := self._scope.shape_of(value):
             self._name_axes(usage, targets)
+        elif usage := self._scope.strides_of(value):
+            self._name_axes(
+                usage, [t if type(t) is ast.Starred else ast.Name("_") for t in targets]
+            )
         elif isinstance(value, ast.Subscript) and (usage := self._scope.shape_of(value.value)):
             usage.has_axis(len(targets) - 1)
         else:
@@ -181,7 +195,25 @@ class _Walk(ast.NodeVisitor):
         for part in test.values if isinstance(test, ast.BoolOp) else [test]:
             if isinstance(part, ast.Name) and part.id in self._scope.parameters:
                 self._scope.parameters[part.id][0].flag = True
-        self.generic_visit(node)
+        before = dict(self._scope.parameters)
+        if isinstance(node, ast.If) and getattr(node.test, "id", "") in self._off:
+            self._visit_option(node.body)
+            for statement in node.orelse:
+                self.visit(statement)
+        else:
+            self.generic_visit(node)
+        if not node.orelse:  # a call that skips the body leaves the parameters as they were
+            self._scope.parameters |= before
+
+    def _visit_option(self, body: list[ast.stmt]) -> None:
+        """Code that is off by default tells the rank only of a tensor that nothing else does."""
+        before = {name: _ranks(usage) for name, usage in self.reading.usages.items()}
+        for statement in body:
+            self.visit(statement)
+        for name, usage in self.reading.usages.items():
+            if _ranks(usage) != before[name]:
+                self._optional_ranks.setdefault(name, _ranks(usage))
+                usage.rank, usage.least_rank = before[name]
 
     visit_IfExp = visit_If
 

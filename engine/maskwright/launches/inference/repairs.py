@@ -113,10 +113,13 @@ class Repairs:
                         if t.shape == tensor.shape
                     }
                     both = [self._reshaped(name, shape), call.with_arguments(**alike)]
-                    yield from both[::-1] if tensor.shape == model else both
+                    is_guess = not self._signature.stated_rank(self._signature.parameters[name])
+                    yield from both[::-1] if tensor.shape == model and is_guess else both
 
     def _types(self) -> Iterator[Call]:
         stated = self._failure.dtypes
+        if "int32" in stated:
+            yield self._call.with_tensors(_with_narrow_indices)
         for dtype in dict.fromkeys((*stated, "bfloat16", "float16", "float32")):
             if "float" in dtype:
                 yield self._call.with_tensors(partial(with_floats, dtype))
@@ -189,6 +192,10 @@ class Repairs:
 
 def with_floats(dtype: str, tensor: Tensor) -> Tensor:
     return tensor if tensor.holds_indices else replace(tensor, dtype=dtype)
+
+
+def _with_narrow_indices(tensor: Tensor) -> Tensor:
+    return Tensor.dense("int32", tensor.shape, 0) if tensor.dtype == "int64" else tensor
 
 
 def without_backward(call: Call) -> Call:

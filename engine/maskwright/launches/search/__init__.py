@@ -17,8 +17,7 @@ from maskwright.launches.search.explorer import Explorer
 from maskwright.model.budget import Budget
 from maskwright.model.reasons import Reason
 
-# Of `timeout_s`. Proving ends first, so that hard proofs leave time to run the other calls.
-_SHARE_OF_PROOFS, _SHARE_OF_SEARCH = 0.6, 0.9
+_SHARE_OF_TIMEOUT = 0.9
 _SEEDS = 2  # of each wrapper
 
 _log = logging.getLogger(__name__)
@@ -27,11 +26,9 @@ _log = logging.getLogger(__name__)
 def search(replayer: Replayer) -> None:
     """Each known call gets a turn, and then another, until nothing is left or time is up."""
     check = replayer.check
-    timeout_s = check.job.settings.timeout_s
-    seconds = timeout_s * _SHARE_OF_SEARCH
+    seconds = check.job.settings.timeout_s * _SHARE_OF_TIMEOUT
     trials = Trials(replayer, Budget(seconds), time.monotonic() + 4 * seconds)
-    examiner = Examiner(trials, Budget(timeout_s * _SHARE_OF_PROOFS))
-    reader = Reader(check.workspace)
+    examiner, reader = Examiner(trials), Reader(check.workspace)
     seeds, unseeded = _seeds(replayer)
     turns = deque(Explorer(examiner, reader, family).steps() for family in seeds)
 
@@ -51,6 +48,8 @@ def search(replayer: Replayer) -> None:
         except Exception:  # the other calls are still worth trying
             _log.exception("the search failed")
             turns.popleft()
+        turns += examiner.unfinished
+        examiner.unfinished.clear()
 
 
 def _seeds(replayer: Replayer) -> tuple[list[Family], set[str]]:

@@ -10,6 +10,7 @@ from maskwright.launches.families.trials import Trials
 from maskwright.model.budget import Budget
 from maskwright.model.call import Call
 from maskwright.model.launch import Launch, Scalar
+from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import Proof, Span
 from maskwright.model.results import AnalysedLaunch, Breach, SiteAccess
 from maskwright.model.sizes import TRUE, Condition, Size
@@ -17,12 +18,13 @@ from maskwright.model.traces import is_free
 from maskwright.recording.spelling import spell_call
 
 _MOST_SOLVED = 4  # calls that the solver names, for each call that is examined
+_TURN_S = 1.5  # of processor time
 
 
 class Examiner:
-    def __init__(self, trials: Trials, budget: Budget) -> None:
-        """Once the `budget` for proofs is spent, calls are only run."""
-        self.trials, self._check, self._budget = trials, trials.check, budget
+    def __init__(self, trials: Trials) -> None:
+        self.trials, self._check = trials, trials.check
+        self.unfinished: list[Iterator[Reason]] = []
         self._reached: set[Span] = set()  # by a call that was examined
         self._broken: set[Span] = set()
         self._forms: set[object] = set()
@@ -46,33 +48,52 @@ class Examiner:
         return any(span not in proved and not self._is_broken(span) for span in spans)
 
     def examine(self, demands: Demands, only_round: bool) -> None:
+        """What does not fit in one turn is left in `unfinished`, so that other calls get theirs."""
+        turns = self._proving(demands, only_round)
+        if next(turns, None):
+            self.unfinished.append(turns)
+
+    def _proving(self, demands: Demands, only_round: bool) -> Iterator[Reason]:
         """The first call that reaches a site is the one whose path its proof speaks of."""
+        sites: dict[Span, list[SiteAccess]] = {}
+        for span, visit in self.visits(demands.attempt.checked):
+            sites.setdefault(span, []).append(visit)
+        reached = {s for s, each in sites.items() if any(map(_is_reached, each))}
+        first, self._reached = reached - self._reached, self._reached | reached
         provers: dict[object, Prover] = {}
-        proofs: dict[Span, Proof | None] = {}
         open_ends: dict[Span, Condition | None] = {}
-        for span, (checked, index, facts) in self.visits(demands.attempt.checked):
-            launch = checked.launch
-            is_late = self.trials.spent or not self._budget.left
-            if self._is_broken(span) or is_late or not launch.origins or checked.doubts:
-                proofs[span] = None
-                continue
-            if (key := form_of(launch)) not in provers:
-                provers[key] = Prover(
-                    launch, checked.facts.written, demands.premises, self.trials.solver
-                )
-            prover, access = provers[key], provers[key].kernel.accesses[index]
-            if not facts.fault and prover.proves(access):
-                if facts.verdict != "unreached":
-                    proofs.setdefault(span, _proof(demands, launch))
+        turn = Budget(_TURN_S)
+        for span, visits in sites.items():
+            proof, is_proved = None, True
+            for visit in visits:
+                if not turn.left:
+                    yield Why.PROVING(demands.family.call.function)
+                    turn.renew()
+                checked, launch = visit.checked, visit.checked.launch
+                if (
+                    self._is_broken(span)
+                    or self.trials.spent
+                    or (open_ends.get(span) and not is_proved)
+                ):
+                    is_proved = False
+                    break
+                if not launch.origins or checked.doubts:
+                    is_proved = False
+                    continue
+                if (key := form_of(launch)) not in provers:
+                    known = checked.facts.written, demands.premises, self.trials.solver
+                    provers[key] = Prover(launch, *known)
+                prover, access = provers[key], provers[key].kernel.accesses[visit.number]
+                if visit.access.fault or not prover.proves(access):
+                    is_proved, open_ends[span] = False, prover.breaking(access)
+                elif _is_reached(visit):
+                    proof = proof or _proof(demands, launch)
                 elif self._is_unreached(span):
                     open_ends.setdefault(span, prover.reaching(access))
-            else:
-                proofs[span] = None
-                open_ends[span] = open_ends.get(span) or prover.breaking(access)
-        for span in proofs.keys() - self._reached:
-            if proof := proofs[span]:
+            if proof and is_proved and span in first:
                 self._check.prove(span, proof)
-        self._reached |= proofs.keys()
+            elif not is_proved:
+                self._reached.add(span)
         self._follow(demands, open_ends, only_round)
 
     def _follow(
@@ -132,6 +153,10 @@ class Examiner:
 
     def _is_unreached(self, span: Span) -> bool:
         return self._check.verdict_at(span) == "unreached"
+
+
+def _is_reached(visit: SiteAccess) -> bool:
+    return visit.access.verdict != "unreached"
 
 
 def _code_and_layouts(launch: Launch) -> object:

@@ -4,18 +4,20 @@ import ast
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property, partial
 
 from maskwright.launches.families.demands import Demands
 from maskwright.launches.family import Family
 from maskwright.launches.inference import conventions
 from maskwright.launches.inference.accepting import Acceptor
-from maskwright.launches.inference.first_guess import Signature, signature_in
+from maskwright.launches.inference.first_guess import signature_in
 from maskwright.launches.inference.reader import Reader
 from maskwright.launches.search.examiner import Examiner
 from maskwright.launches.search.presumptions import presumptions
-from maskwright.launches.search.variants import variants, vouches
+from maskwright.launches.search.variants import other_sides, variants, vouches
 from maskwright.model.call import Call
 from maskwright.model.reasons import Reason, Why
+from maskwright.model.sizes import Condition
 from maskwright.workspace.wrappers import Wrapper
 
 _MOST_VARIANTS = 60
@@ -39,9 +41,7 @@ class Explorer:
         if seed.attempt.error or seed.attempt.refused:
             return
         seed = _with_room_noted(trials.with_roles(seed)) if self._seed.is_real else seed
-        signature = self._signature(seed)
-        acceptor = Acceptor(trials, signature)
-        only_round = conventions.states_alignment(signature.reading.prose) or vouches(call)
+        only_round = self._only_round
         self._examiner.is_new(seed)
         for checked in seed.attempt.checked:
             self._check.trace(checked)
@@ -52,31 +52,43 @@ class Explorer:
         self._examiner.examine(seed, only_round)
         yield Why.SEARCHING(call.function)
         base = seed
-        if seed.family.is_real and (ragged := trials.resizer(seed).ragged()):
-            base = self._examined(acceptor, ragged, only_round, always=True) or seed
-        if self._examiner.has_unproved(base) and (short := trials.resizer(base).short()):
-            self._examined(acceptor, short, only_round, always=True)
-        pending = deque([variants(trials, signature, base)])
-        while pending and len(self._tried) < _MOST_VARIANTS:
-            yield Why.SEARCHING(call.function)
-            missing = self._check.unreached()
-            if (family := next(pending[0], None)) is None:
-                pending.popleft()
-                continue
-            found = self._examined(acceptor, family, only_round)
-            if found and 0 < self._check.unreached() < missing:  # its other options may reach more
-                pending.append(variants(trials, signature, found))
+        if seed.family.is_real and (ragged := self._accepted(trials.resizer(seed).ragged())):
+            self._examiner.is_new(ragged)
+            base = self._examined(ragged)
+        is_open = self._examiner.has_unproved(base)
+        if is_open and (short := self._accepted(trials.resizer(base).short())):
+            self._examiner.is_new(short)
+            self._examined(short)
+        yield from self._vary(base)
         if self._check.job.advice and (self._seed.is_real or self._is_entry(call)):
             for breach in presumptions(self._examiner, seed):
                 self._check.breach(breach)
 
-    def _examined(
-        self, acceptor: Acceptor, family: Family, only_round: bool, always: bool = False
-    ) -> Demands | None:
-        if repr(family.call) in self._tried:
+    def _vary(self, base: Demands) -> Iterator[Reason]:
+        """One change at a time, and then, while accesses are unreached, changes upon changes."""
+        check, flipped = self._check, set[Condition]()
+        around = partial(variants, self._trials, self._acceptor.signature, flipped)
+        pending, farther = deque([around(base)]), deque[Iterator[Family]]()
+        while len(self._tried) < _MOST_VARIANTS:
+            missing = check.unreached()
+            if not (queue := pending or (missing and farther)):
+                return
+            yield Why.SEARCHING(base.family.call.function)
+            if (family := next(queue[0], None)) is None:
+                queue.popleft()
+            elif found := self._accepted(family):
+                found = self._examined(found) if self._examiner.is_new(found) else found
+                if 0 < check.unreached() < missing:  # its other options may reach more
+                    pending.append(around(found))
+                else:
+                    farther.append(other_sides(self._trials, flipped, found))
+
+    def _accepted(self, family: Family | None) -> Demands | None:
+        """A call that is new, repaired if need be."""
+        if family is None or repr(family.call) in self._tried:
             return None
         self._tried.add(repr(family.call))
-        outcome = acceptor.repaired(family, _REPAIRS)
+        outcome = self._acceptor.repaired(family, _REPAIRS)
         if outcome.failure:
             attempt = outcome.demands.attempt
             is_unchecked = {k.name for k, _ in attempt.refused} & {
@@ -85,18 +97,19 @@ class Explorer:
             if is_unchecked and outcome.failure.is_the_kernels:
                 self._trials.replayer.keep_refusals(attempt)
             return None
-        if not only_round:
+        if not self._only_round:
             self._trials.follow(outcome.demands)
-        if not (self._examiner.is_new(outcome.demands) or always):
-            return None
-        missing, demands = self._check.unreached(), acceptor.fitted(outcome.demands)
-        self._examiner.report(demands, only_round)
+        return outcome.demands
+
+    def _examined(self, demands: Demands) -> Demands:
+        missing, demands = self._check.unreached(), self._acceptor.fitted(demands)
+        self._examiner.report(demands, self._only_round)
         if self._check.unreached() < missing and any(
             c.launch.config for c in demands.attempt.checked
         ):
             demands = self._trials.run(demands.family, "all")
-            self._examiner.report(demands, only_round)
-        self._examiner.examine(demands, only_round)
+            self._examiner.report(demands, self._only_round)
+        self._examiner.examine(demands, self._only_round)
         return demands
 
     def _is_entry(self, call: Call) -> bool:
@@ -105,12 +118,19 @@ class Explorer:
         names = (n.id for n in ast.walk(outline.tree) if isinstance(n, ast.Name)) if outline else ()
         return not call.grid and name not in names
 
-    def _signature(self, seed: Demands) -> Signature:
-        call = seed.family.call
+    @cached_property
+    def _only_round(self) -> bool:
+        prose = self._acceptor.signature.reading.prose
+        return conventions.states_alignment(prose) or vouches(self._seed.call)
+
+    @cached_property
+    def _acceptor(self) -> Acceptor:
+        call = self._seed.call
         wrapper = Wrapper(
             call.path, call.function, frozenset(), True, call.gradients is not None, bool(call.grid)
         )
-        return signature_in(self._trials.replayer.namespace(call.path), wrapper, self._reader)
+        namespace = self._trials.replayer.namespace(call.path)
+        return Acceptor(self._trials, signature_in(namespace, wrapper, self._reader))
 
 
 def _with_room_noted(demands: Demands) -> Demands:

@@ -25,11 +25,13 @@ _FAR_LARGER = 64
 _PADDING = 16  # keeps the divisibility of strides, and so the compiled kernel
 
 
-def variants(trials: Trials, signature: Signature, demands: Demands) -> Iterator[Family]:
+def variants(
+    trials: Trials, signature: Signature, flipped: set[Condition], demands: Demands
+) -> Iterator[Family]:
     family = demands.family
     options = (signature.guessed(family, call) for call in _options(signature, family.call))
     gradients = (replace(family, call=call) for call in _gradients(family.call, demands.attempt))
-    groups = (options, _other_sides(trials, demands), gradients)
+    groups = (options, other_sides(trials, flipped, demands, again=True), gradients)
     yield from (each for turn in itertools.zip_longest(*groups) for each in turn if each)
     yield from map(family.with_call, _other_forms(family.call))
 
@@ -70,8 +72,13 @@ def _other_values(signature: Signature, call: Call, parameter: Parameter) -> Ite
         yield "other"  # for the `else` of a comparison
 
 
-def _other_sides(trials: Trials, demands: Demands) -> Iterator[Family | None]:
-    """A call for the other side of each test of sizes, but for those that only assert."""
+def other_sides(
+    trials: Trials, flipped: set[Condition], demands: Demands, again: bool = False
+) -> Iterator[Family]:
+    """A call for the other side of each test of sizes, but for those that only assert.
+
+    Unless `again`, it leaves out the tests in `flipped`, to which it adds.
+    """
     known, workspace = demands.family.values.keys(), trials.check.workspace
     tests = list(_tiles_fit(demands)) if trials.check.job.advice else []
     tests += [
@@ -85,7 +92,8 @@ def _other_sides(trials: Trials, demands: Demands) -> Iterator[Family | None]:
     for size in (each for each in pinned if each.symbols <= known):
         tests.append(size.at_most(-_FAR_LARGER * size.terms.get((), 0)))
     fitting = [each for each in demands.fitting if each.holds(demands.family.values)]
-    for condition in tests[:_MOST_BRANCHES]:
+    for condition in [each for each in tests if again or each not in flipped][:_MOST_BRANCHES]:
+        flipped |= {condition, ~condition}
         if other := trials.resizer(demands).meeting(~condition, wanted=fitting):
             yield replace(other, required=(*other.required, ~condition))
 

@@ -167,6 +167,12 @@ def is_traced(value: Any) -> bool:
     return type(value) is TracedInt and value.path.is_open
 
 
+def may_refuse_tracing(error: BaseException | None) -> bool:
+    """Whether plain numbers might not have raised it."""
+    names_ours = any(kind.__name__ in str(error) for kind in _TRACED)
+    return isinstance(error, TypeError | AttributeError) or names_ours
+
+
 def size_of(number: Any) -> Size:
     return number.size if is_traced(number) else Size.of(operator.index(number))
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from maskwright.model.sizes import Atom
 from maskwright.runtime.tensors.history import untracked
 from maskwright.runtime.tensors.operators import names
 from maskwright.runtime.tensors.tracing.numbers import pinned, plain, size_of
@@ -25,6 +26,7 @@ class Operand:
     def __init__(self, shape: Numbers, strides: Numbers | None = None, source: str = "") -> None:
         self.shape, self.strides, self.source = list(shape), list(strides or ()), source
         self.is_mask = False
+        self.element = Atom()  # the symbol that a scalar's value would have
 
 
 class Each(NamedTuple):

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from maskwright.model.sizes import Atom
+from maskwright.model.sizes import Atom, Size
 from maskwright.model.traces import SymbolicLayout
 from maskwright.runtime.patches import Patches
 from maskwright.runtime.tensors.operators import names, tensors_in
@@ -102,6 +102,8 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         with passing_numbers(call, args, kwargs) if is_operator else nullcontext():
             returned = call(*plain(args), **plain(kwargs))
         self._note_results(returned, wanted)
+        if name == "max" and _len(args) == 1 and not kwargs and _is_strided(returned):
+            self._operand(returned).element = Atom(f"{self._operand(args[0]).source}.max()")
         if name.endswith("_") or name in ("setitem", "iadd", "isub", "imul") or "out" in kwargs:
             for target in filter(_is_strided, tensors_in([kwargs.get("out", args[:1])])):
                 overwritten(target.untyped_storage())
@@ -172,14 +174,17 @@ class Tracer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return self._operand(value).shape[0] if _is_strided(value) else _len(value)
 
     def _read(self, original: Any, tensor: Tensor, **options: Any) -> Any:
-        """What host code reads is a free symbol, or else is pinned as one."""
+        """What host code reads is a role's symbol or a free one, pinned where it must be an int."""
         if _is_ours(sys._getframe(2)) or not _is_strided(tensor):
             return original(tensor, **options)
         with paused():
-            pinned(self._operand(tensor).shape)
+            pinned((operand := self._operand(tensor)).shape)
         value = original(tensor, **options)
+        if original.__name__ == "item" and type(value) is int:
+            is_known = self.path.values.get(operand.element) == value
+            return self.path.number(Size.of(operand.element)) if is_known else self.path.free(value)
         if original.__name__ == "item":
-            return self.path.free(value) if type(value) is int else value
+            return value
         if type(value) is list and _len(value) <= _MOST_LISTED and {*map(type, value)} == {int}:
             return [*map(self.path.free, value)]
         int(self.path.free(value if type(value) is int else 0))
@@ -236,7 +241,7 @@ def resumed() -> AbstractContextManager[object]:
 def overwritten(storage: Storage) -> None:
     """Note that a storage may no longer hold an argument's elements."""
     for operand in _active[-1].known.get(storage, {}).values() if _active else ():
-        operand.source = ""
+        operand.source, operand.element = "", Atom()
 
 
 @contextmanager
