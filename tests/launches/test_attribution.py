@@ -26,6 +26,18 @@ THE_CODES = {
     "no mask on a second tensor": GAIN.replace("(w + at, mask=at < cols", "(w + at"),
     "no mask in backward": GAIN.replace("dy + row + at, mask=at < cols", "dy + row + at"),
     "no mask beside invented indices": PICK.replace("picked, mask=at < width", "picked"),
+    "no mask on the second half of a row": """
+        @triton.jit
+        def halves_kernel(x, table, width, half, BLOCK: tl.constexpr):
+            row, at = tl.program_id(0), tl.arange(0, BLOCK)
+            first = tl.load(x + row * width + at, at < half) * tl.load(table + at, at < half)
+            tl.store(x + row * width + half + at, first)
+
+        def halves(x, table):
+            (rows, width), (half,) = x.shape, table.shape
+            assert 2 * half <= width
+            halves_kernel[(rows,)](x, table, width, half, triton.next_power_of_2(half))
+    """,
     "a docstring whose power of two is no size": SCALE.replace(
         "src + at, mask=at < n", "src + at"
     ).replace("        y = ", '        """Rounds to the nearest power of 2."""\n        y = '),
@@ -59,6 +71,9 @@ THE_GUESSES = {
     ),
     "alignment that the kernel assumes": THE_CODES["no mask"].replace(
         "        at = ", "        tl.assume(n % BLOCK == 0)\n        at = "
+    ),
+    "floats that are used as indices": PAIR.replace(
+        "b + at,", "b + at + tl.floor(tl.load(a + at, at < n)).to(tl.int32),"
     ),
     "a wider element": SCALE.replace("load(src +", "load(src.to(tl.pointer_type(tl.float64)) +"),
 }

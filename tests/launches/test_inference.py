@@ -383,3 +383,34 @@ def test_a_size_that_unrolls_a_loop_is_kept_small(tmp_path):
             taps[(rows,)](w, w.new_zeros(1), width)
     """
     assert check_text(tmp_path, text).kernels[0].calls == ("run(w=f32[137, 4])",)
+
+
+def test_a_kernel_that_is_compiled_by_an_assignment_is_read_as_one(tmp_path):
+    project = Project(tmp_path)
+    project.write("pack/__init__.py", imports=False)
+    project.write("pack/shared.py", "@triton.jit\ndef fetch(at):\n    return tl.load(at)\n")
+    user = """
+        from .shared import fetch
+
+        def kernel(x, chosen, out):
+            row = tl.load(chosen + tl.program_id(0)).to(tl.int64)
+            tl.store(out + tl.program_id(0), tl.load(x + row) + fetch(x))
+
+        kernel = triton.jit(kernel)
+        kernel = triton.heuristics({})(kernel)
+
+        def run(x, chosen):
+            kernel[(chosen.numel(),)](x, chosen, x.new_empty(chosen.numel()))
+    """
+    project.write("pack/ops.py", user)
+    report = project.check("pack/shared.py")
+    assert (findings(report), verdicts(report)) == ([], {"safe"})
+
+
+def test_a_bare_kernels_type_parameter_is_one_of_tritons(tmp_path):
+    text = """
+        @triton.jit
+        def cast(x, out_dtype: tl.constexpr):
+            tl.store(x + tl.program_id(0), tl.load(x + tl.program_id(0)).to(out_dtype))
+    """
+    assert verdicts(check_text(tmp_path, text)) == {"safe"}

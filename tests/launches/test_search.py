@@ -265,3 +265,23 @@ def test_the_longest_length_that_the_host_reads_keeps_its_origin(tmp_path):
 def test_a_proof_that_outlasts_its_turn_is_finished_later(tmp_path, monkeypatch):
     monkeypatch.setattr("maskwright.launches.search.examiner._TURN_S", 0)
     assert all(site.proof for site in check_text(tmp_path, SCALE, DRIVER, advice=True).sites)
+
+
+def test_a_flag_inside_a_config_object_is_varied(tmp_path):
+    text = """
+        import dataclasses
+
+        @dataclasses.dataclass
+        class Config:
+            clears: bool
+
+        @triton.jit
+        def kernel(x, CLEARS: tl.constexpr):
+            tl.load(x)
+            if CLEARS:
+                tl.store(x, 0)
+
+        def run(x: torch.Tensor, config: Config):
+            kernel[(1,)](x, config.clears)
+    """
+    assert verdicts(check_text(tmp_path, text)) == {"safe"}

@@ -32,7 +32,7 @@ def wrappers_of(outline: Outline, kernels: set[str]) -> list[Wrapper]:
     for statement in outline.tree.body:
         match statement:
             case ast.Assign(targets=[ast.Name(id=alias)], value=value) if alias not in nodes:
-                mentions[alias] = _names_in(value)
+                mentions.setdefault(alias, set()).update(_names_in(value))
     reach = {name: _closure(name, mentions) for name in nodes}
     functions = {name for name, node in nodes.items() if _is_autograd_function(node)}
     callable_names = [

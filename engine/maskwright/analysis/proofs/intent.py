@@ -221,10 +221,12 @@ class Intent(LaneSizes):
         return index.substituted(names)
 
     def _extent(self, access: Access, index: Size) -> Size | None:
-        """By its own mask, or by another access's if that knows of another size."""
+        """By its own mask, or by another access's if that knows of another size or its lanes."""
         own = [*self.margins(access), *self._of_roles]
         last, other = self._search(index, own), self._search(index, [*own, *self._of_masks])
-        if last and other and other.symbols != last.symbols:
+        lanes = self._lanes(index)
+        is_bare = lanes and all(margin.symbols.isdisjoint(lanes) for margin in own)
+        if last and other and (is_bare or other.symbols != last.symbols):
             is_guessed = any(symbol.startswith(GRID) for symbol in last.symbols)
             last = other if is_guessed else min(last, other, key=self.number)
         last = last or other

@@ -28,6 +28,10 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
         return Why.GUESS_UNRELATED(view.name)
     if not all((a % b).equals(0).holds(demands.family.values) for a, b in demands.divisions):
         return Why.GUESS_REMAINDER()
+    addressing = reachable([intent.kernel.accesses[index].pointer])
+    takes_floats = any(node.op in READS and not node.type.is_int for node in addressing)
+    if takes_floats and facts.fault.offset < 0:  # half of the made-up floats are negative
+        return Why.GUESS_CONTENTS()
     needs = intent.needs_of(intent.kernel.accesses[index])
     short = [n for n in needs if n.extent and intent.number(n.extent) > intent.number(n.size)]
     if short or any(need.is_borrowed for need in needs):  # another misfit may be the cause

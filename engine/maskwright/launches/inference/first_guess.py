@@ -206,6 +206,8 @@ class Shaper:
                 return next(filter(None, map(conventions.usual_float, [name, *usage.aliases])), 0.5)
             case "text":
                 return next((each for each in usage.choices if isinstance(each, str)), "none")
+            case "dtype" if self._is_flat:
+                return Named("triton.dtype", "fp32")
             case "dtype":
                 return Named("torch.dtype", "float32")
             case "device":

@@ -91,6 +91,8 @@ class _Walk(ast.NodeVisitor):
         usages = {each.arg: Usage(aliases=[each.arg]) for each in parameters}
         self.reading = Reading(usages, ast.get_docstring(node) or "")
         in_kernel = any("jit" in ast.unparse(each) for each in node.decorator_list)
+        # `triton.jit` may also be applied later, by an assignment.
+        in_kernel |= any(getattr(each, "attr", "") == "program_id" for each in ast.walk(node))
         self._scope = Scope(usages, module, in_kernel)
         defaults = zip(node.args.args[::-1], node.args.defaults[::-1], strict=False)
         self._off = {each.arg for each, value in defaults if ast.unparse(value) == "False"}

@@ -51,6 +51,14 @@ def _options(signature: Signature, call: Call) -> Iterator[Call]:
     for parameter in signature.parameters.values():
         for value in _other_values(signature, call, parameter):
             yield signature.with_value(call, parameter.name, value)
+    for name, leaf in call.leaves():
+        is_field = type(leaf) is bool and name not in call.arguments
+        if is_field and not conventions.suggests_promise(name):
+            yield call.with_leaves(partial(_flipped, name))
+
+
+def _flipped(wanted: str, name: str, leaf: Value) -> Value:
+    return not leaf if name == wanted else leaf
 
 
 def _other_values(signature: Signature, call: Call, parameter: Parameter) -> Iterator[Value]:
