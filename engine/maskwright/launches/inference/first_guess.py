@@ -207,7 +207,7 @@ class Shaper:
             case "text":
                 return next((each for each in usage.choices if isinstance(each, str)), "none")
             case "dtype" if self._is_flat:
-                return Named("triton.dtype", "fp32")
+                return Named("triton.dtype", "float32")
             case "dtype":
                 return Named("torch.dtype", "float32")
             case "device":

@@ -158,7 +158,8 @@ class Repairs:
             yield from parameter.usage.choices
             yield from self._failure.texts[:6] if parameter.kind in ("text", "other") else ()
         if parameter.kind == "dtype":
-            yield from (Named("torch.dtype", name) for name in (*self._failure.dtypes, "float16"))
+            kind = value.kind if isinstance(value, Named) else "torch.dtype"
+            yield from (Named(kind, name) for name in (*self._failure.dtypes, "float16"))
         if parameter.kind == "integer" and parameter.required:
             yield from (2, 1, 16, 64, 0)
         if parameter.required or value is None:
