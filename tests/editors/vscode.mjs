@@ -75,7 +75,7 @@ const scenarios = {
     await status("1 error").waitFor();
     await page.locator(".view-line", { hasText: /out.of.bounds/ }).waitFor();
     seen.lines = await textOf(page.locator(".view-lines").first());
-    seen.lens = await textOf(page.locator(".codelens-decoration", { hasText: "Checked" }));
+    seen.lens = await textOf(page.locator(".codelens-decoration", { hasText: /^\s*Checked/ }));
     await pointAt(squiggles.first());
     seen.hover = await textOf(page.locator(".monaco-hover", { hasText: "attempted" }));
     await page.screenshot({ path: `${scratch}/hover.png` });
