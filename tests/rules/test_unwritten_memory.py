@@ -1,5 +1,6 @@
 import pytest
 
+from maskwright.analysis.written.unwritten import Follower
 from support.advice import checked, fixed, headline, quiet, report_of
 
 FILL = """
@@ -94,3 +95,19 @@ def test_a_gap_between_launches_is_not_hidden_by_zeros(tmp_path):
 def test_values_that_are_selected_away_do_not_matter(tmp_path):
     text = STAGES.replace("USED", "tl.where(lanes < 5, part, 0.0)")
     checked(tmp_path, "unwritten-read", quiet(text))
+
+
+def test_a_scripts_empty_inputs_are_not_followed(tmp_path, monkeypatch):
+    followed = []
+    monkeypatch.setattr(Follower, "_runs", lambda *arguments: followed.append(arguments) or ())
+    source = """
+        @triton.jit
+        def copy(x, out):
+            tl.store(out + tl.program_id(0), tl.load(x + tl.program_id(0)))
+
+        copy[(4,)](torch.empty(4, device="cuda"), torch.empty(4, device="cuda"))
+    """
+    checked(tmp_path, "unwritten-read", source)
+    assert not followed
+    checked(tmp_path, "unwritten-read", quiet(STAGES.replace("USED", "part")))
+    assert followed

@@ -103,10 +103,11 @@ def execute(launch: Launch, buffer: Buffer, budget_s: float) -> Contents | Unava
 
 
 def warm_up() -> None:
-    """Run one query, since Z3's first takes many times longer than the next."""
+    """Make the first calls that take many times longer than the next."""
     solver = z3.SolverFor("QF_UFBV")
     solver.add(z3.BitVec("x", 32) > 0)
     solver.check()
+    np.unique([0])  # its first call imports `numpy.ma`
 
 
 def _nothing_known(launch: Launch, reason: Reason) -> LaunchFacts:

@@ -60,9 +60,10 @@ class Follower:
 
     def leaks(self) -> Iterator[Leak]:
         """Raises OutOfTime and TooFragmented."""
+        followed = _reportable(self._run)
         for entry in self._run.journal.entries:
             match entry:
-                case Allocated(part) if part.numel:
+                case Allocated(part) if part.numel and part.serial in followed:
                     self._garbage[part.serial] = [(part.region, Origin(entry))]
                 case Lost(serial):
                     self._garbage.pop(serial, None)
@@ -207,6 +208,21 @@ class Follower:
             run = GarbageRun(launch, real, program, _RUN_S, load, {buffer: region})
             if run.completes() or run.steers:
                 yield run
+
+
+def _reportable(run: Run) -> set[int]:
+    """The allocations that can leak. The rest are a script's inputs, whose values do not matter."""
+    entries = run.journal.entries
+    allocated = {entry.part.serial for entry in entries if isinstance(entry, Allocated)}
+    found = set[int]()
+    for at, serials in (c for e in entries if isinstance(e, Launched) for c in e.configs):
+        facts = run.launches[at].facts
+        if any(access.kind == "atomic" for access in facts.accesses):
+            return allocated
+        found.update(serials[view] for view in facts.written)
+    calls = [entry.since for entry in entries if isinstance(entry, Used) and entry.since]
+    first = min(calls, default=max(allocated, default=0))
+    return found | {serial for serial in allocated if serial > first}
 
 
 def _visit(checked: AnalysedLaunch, access: Access) -> SiteAccess:
