@@ -218,11 +218,12 @@ def _reportable(run: Run) -> set[int]:
     for at, serials in (c for e in entries if isinstance(e, Launched) for c in e.configs):
         facts = run.launches[at].facts
         if any(access.kind == "atomic" for access in facts.accesses):
-            return allocated
+            return allocated  # garbage from anywhere leaks once an atomic takes it
         found.update(serials[view] for view in facts.written)
-    calls = [entry.since for entry in entries if isinstance(entry, Used) and entry.since]
-    first = min(calls, default=max(allocated, default=0))
-    return found | {serial for serial in allocated if serial > first}
+    if wrappers := [entry.since for entry in entries if isinstance(entry, Used) and entry.since]:
+        first = min(wrappers)  # what a wrapper allocates leaks even if kernels only read it
+        found.update(serial for serial in allocated if serial > first)
+    return found
 
 
 def _visit(checked: AnalysedLaunch, access: Access) -> SiteAccess:
