@@ -26,6 +26,7 @@ THE_CODES = {
     "no mask on a second tensor": GAIN.replace("(w + at, mask=at < cols", "(w + at"),
     "no mask in backward": GAIN.replace("dy + row + at, mask=at < cols", "dy + row + at"),
     "no mask beside invented indices": PICK.replace("picked, mask=at < width", "picked"),
+    "lanes that count down in an invented row": PICK.replace("* width + at", "* width - at", 1),
     "no mask on the second half of a row": """
         @triton.jit
         def halves_kernel(x, table, width, half, BLOCK: tl.constexpr):
@@ -51,6 +52,7 @@ THE_CODES = {
 
 THE_GUESSES = {
     "indices that count from one": PICK.replace("row * width", "(row - 1) * width"),
+    "a window that ends at an invented index": PICK.replace("row * width + at", "row - at", 1),
     "a second tensor with a margin": PAIR.replace("b + at,", "b + at + 3,"),
     "a second tensor five times as long": PAIR.replace("b + at,", "b + at * 5 + 4,"),
     "lengths that must agree, and would if both were rounded up": """

@@ -23,9 +23,11 @@ from maskwright.model.launch import View
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import Failure, FailureKind, Symptom, Trigger
 from maskwright.model.results import AnalysedLaunch
-from maskwright.model.sizes import LIMIT
+from maskwright.model.sizes import LIMIT, Atom, Monomial
 from maskwright.recording.spelling import spell_with_gradients
 from maskwright.runtime.errors import ForeignOption
+
+_FROM_ZERO = ("offsets", "starts")
 
 
 def blamed(trials: Trials, demands: Demands) -> list[AnalysedLaunch]:
@@ -76,6 +78,8 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
         return Why.GUESS_HUGE()
     if facts.width != view.itemsize:
         return Why.GUESS_DTYPE()
+    if intent and facts.fault.offset < 0 and _steps_back(demands, intent, index):
+        return None
     if intent is None or intent.layout(view).source in demands.family.roomy:
         return Why.GUESS_UNRELATED(view.name)
     if not all((a % b).equals(0).holds(demands.family.values) for a, b in demands.divisions):
@@ -120,6 +124,26 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
         is_meant = is_tail and is_sized and _handles_ragged(intent, index)
         return None if is_meant or short or _is_sentinel(demands, facts) else Why.GUESS_CONTENTS()
     return None if is_steered and lacks_mask else Why.GUESS_CONTENTS()
+
+
+def _steps_back(demands: Demands, intent: Intent, index: int) -> bool:
+    """Whether programs or lanes count down from a tensor's start, which no other call mends."""
+    pointer, roles = intent.pointer(intent.kernel.accesses[index]), demands.family.roles
+    terms = pointer.offset.terms if pointer else {}
+    back = [term for term, factor in terms.items() if factor < 0]
+    strides = {frozenset(term).difference(intent.counts) for term in back}
+
+    def may_be_zero(atom: Atom, term: Monomial) -> bool:
+        if atom.op in ("//", "%"):
+            return all(any(may_be_zero(a, term) for a in each) for each in atom.args[0].terms)
+        role = roles.get(source_of(intent, intent.loads[atom])) if atom in intent.loads else None
+        # Along the same axis, an index may be the end of a window.
+        is_row = role and role.kind == "indices" and frozenset(term) - {atom} not in strides
+        return atom in intent.counts or bool(is_row or (role and role.kind in _FROM_ZERO))
+
+    is_counted = all(not intent.counts.keys().isdisjoint(term) for term in back)
+    ahead = (term for term in terms if term not in back)
+    return bool(back) and is_counted and all(any(may_be_zero(a, t) for a in t) for t in ahead)
 
 
 def _is_plain(demands: Demands, need: Need) -> bool:
