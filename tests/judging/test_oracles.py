@@ -322,3 +322,32 @@ def test_a_kept_judgement_gives_way_to_an_edit(tmp_path):
     assert judged(tmp_path, "value * 2", DOUBLE, cache=cache).wrappers == first.wrappers
     assert judged(tmp_path, LATE, DOUBLE, cache=cache).findings
     assert judged(tmp_path, "value * 2", DOUBLE.replace("2", "3"), cache=cache).findings
+
+
+@pytest.mark.parametrize(
+    ("result", "found", "reference"),
+    [
+        ("tl.maximum(value, 0.0)", [], "torch.relu(x)"),
+        ("tl.where(at < 64, tl.maximum(value, 0.0), value)", ["wrong-result"], "torch.relu(x)"),
+        ("tl.abs(value)", [], ""),
+    ],
+)
+def test_torchs_function_of_that_name_counts_once_it_has_agreed(tmp_path, result, found, reference):
+    text = ROWS.replace("RESULT", result).replace("mapped", "fast_relu")
+    path = write(tmp_path, text + "\n    # maskwright: example fast_relu(f32[3, 40])\n")
+    report = report_of(path, JUDGED, timeout_s=300)
+    assert [each.code for each in report.findings] == found
+    assert report.wrappers[0].reference == reference
+
+
+def test_an_option_that_changes_the_shape_of_torchs_result(tmp_path):
+    loss = """
+    def mse_loss(x, target, reduction="mean"):
+        squares = mapped(x - target)
+        return squares.mean() if reduction == "mean" else squares.sum()
+
+    # maskwright: example mse_loss(f32[3, 40], f32[3, 40])
+    # maskwright: example mse_loss(f32[3, 40], f32[3, 40], "none")
+    """
+    (finding,) = judged(tmp_path, "value * value", loss).findings
+    assert "has shape () where `F.mse_loss(" in finding.message

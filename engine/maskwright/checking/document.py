@@ -107,6 +107,7 @@ class Wrapper(Span):
 
     name: str
     reference: str
+    test: str
     passed: dict[str, int]  # the number of calls, by kind of comparison
     disputed: bool
     reason: str  # why some result was not compared
@@ -198,6 +199,7 @@ class _Converter:
             *self._span(wrapper.span),
             name=wrapper.name,
             reference=wrapper.reference,
+            test=wrapper.test,
             passed=dict(wrapper.calls),
             disputed=wrapper.is_disputed,
             reason=str(wrapper.gap or ""),

@@ -84,6 +84,8 @@ def running_tests(root: str, settings: Settings) -> Iterator[Runner]:
     failing = {rule.code for rule in all_rules() if rule.severity != "hint"}
     settings = replace(settings, ignore=(*settings.ignore, *sorted(hints - raised - failing)))
     job, cache = Job(root, root, settings, False, prompt=False), DiskCache(compiler_versions())
-    with lending_gpu(job, cache) as session, session.computing(0, settings.timeout_s) as stand_in:
-        stand_in.host.is_exact = True
+    with (
+        lending_gpu(job, cache) as session,
+        session.computing(0, settings.timeout_s, is_exact=True) as stand_in,
+    ):
         yield Runner(job, cache, session, stand_in.host)

@@ -12,6 +12,7 @@ from maskwright.driver.publisher import Publisher
 from maskwright.driver.state import CheckState
 from maskwright.driver.variables import variables_of
 from maskwright.judging import judge
+from maskwright.judging.suite import Suite
 from maskwright.launches.collector import Collector
 from maskwright.launches.replay import Replayer
 from maskwright.launches.search import Search
@@ -68,10 +69,13 @@ def check_file(
         _describe_variables(state)
         sources.run_slow()
         offer()
-        with linter.compiling_ahead():
+        with (suite := Suite(replayer)).running(), linter.compiling_ahead():
             sources.search.go_on()
             if job.advice:
                 _judge(state, replayer, sources.search)
+        state.mismatches = tuple(suite.mismatches())
+        state.dependencies |= suite.paths
+        state.update(wrappers=tuple(map(suite.credited, state.report.wrappers)))
         sources.explain()
         if job.fixes and set(state.results.launches) != launches:
             linter.prove_fixes()  # a fix must hold on every known launch

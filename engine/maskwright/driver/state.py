@@ -12,7 +12,7 @@ from maskwright.model.cache import Cache
 from maskwright.model.facts import Verdict, worst_verdict
 from maskwright.model.job import Job
 from maskwright.model.launch import Contents, KernelId, Launch, Place, Unavailable
-from maskwright.model.mismatch import Dispute
+from maskwright.model.mismatch import Dispute, Mismatch
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import Failure, FailureKind, Fix, LaunchSource, Proof, Report, Span
 from maskwright.model.resources import ResourceRow
@@ -44,16 +44,25 @@ class CheckState:
         self._runs: list[Run] = []
         self._traced: dict[tuple[KernelId, tuple[Place, ...]], AnalysedLaunch] = {}
         self.disputes: tuple[Dispute, ...] = ()
+        self.mismatches: tuple[Mismatch, ...] = ()
         self.resources: dict[Place, tuple[ResourceRow, ...]] = {}  # by the kernel's `def`
 
     @property
     def results(self) -> Results:
         """A copy, which the publisher's timer may take while launches are added."""
         sites = {span: SiteResult(span, tuple(each)) for span, each in list(self._sites.items())}
-        found = tuple(self._failures), dict(self._proofs), tuple(self._breaches)
-        runs = tuple(sorted(self._runs, key=lambda run: run.call is not None))
-        judged = runs, dict(self._traced), self.disputes
-        return Results(self.job.path, dict(self._repeats), sites, *found, *judged)
+        return Results(
+            self.job.path,
+            dict(self._repeats),
+            sites,
+            tuple(self._failures),
+            dict(self._proofs),
+            tuple(self._breaches),
+            tuple(sorted(self._runs, key=lambda run: run.call is not None)),
+            dict(self._traced),
+            self.disputes,
+            self.mismatches,
+        )
 
     def kernels(self) -> list[JitFunction]:
         """This file's compiled functions, without those that are only called by the others."""

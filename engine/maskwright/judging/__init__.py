@@ -10,6 +10,7 @@ import numpy as np
 
 from maskwright.judging import cases, declarations
 from maskwright.judging.committed import Committed
+from maskwright.judging.namesakes import torch_reference
 from maskwright.judging.outcomes import Runner
 from maskwright.judging.references import Finder, Reference
 from maskwright.judging.schedule import Schedule
@@ -143,7 +144,8 @@ class _Judge:
                 scope = partial(finder.definitions, outline, declarations.free_names(equation))
                 reference = equation.reference(target, scope, False, outline.source.path)
                 tested.setdefault(reference.side.name, reference)
-        return [*named, *list(tested.values())[:_MOST_TESTED]]
+        namesake = torch_reference(function, target)
+        return [*named, *list(tested.values())[:_MOST_TESTED], *filter(None, [namesake])]
 
     def _first_call(self, wrapper: Wrapper) -> list[Family]:
         """For a wrapper that the search had no need to call, since others reach its kernels."""

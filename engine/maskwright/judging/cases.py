@@ -13,6 +13,7 @@ from maskwright.model.sizes import Atom, Condition, Size
 
 _MOST_ELEMENTS = 1 << 21  # in all arguments
 _FEW_ELEMENTS = 32  # so few may agree by chance
+_ENOUGH_ELEMENTS = 1000
 _MOST_REAL, _MOST_MADE_UP = 6, 12
 _MOST_LARGE, _LEAST_AXIS = 2, 5  # calls that are made smaller, and how far
 _HALVES = ("float16", "bfloat16")
@@ -143,6 +144,11 @@ def has_made_up_indices(family: Family) -> bool:
     integers = sum(each.holds_indices for each in family.tensors.values())
     is_plain = integers == len(kinds) and {*kinds} <= {"offsets", "lengths"}
     return not (family.is_real or is_plain)
+
+
+def ample(family: Family) -> tuple[int, bool]:
+    """Ranks calls: one with enough values to meet a rare one, and then one with ragged sizes."""
+    return min(_elements(family.call), _ENOUGH_ELEMENTS), not family.is_real
 
 
 def _axes(family: Family) -> dict[Atom, int]:

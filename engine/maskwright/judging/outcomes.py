@@ -1,6 +1,7 @@
 """Runs a call for its values."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -95,18 +96,21 @@ def gradient_name(argument: str) -> str:
 class Runner:
     def __init__(self, replayer: Replayer, trials: Trials) -> None:
         self._replayer, self._trials = replayer, trials
-        self._seconds = replayer.check.job.settings.timeout_s * _SHARE_OF_TIMEOUT
+        self.seconds = replayer.check.job.settings.timeout_s * _SHARE_OF_TIMEOUT
         self._precisions: dict[str, float] = {}  # of each compiled kernel
 
     def run(self, side: Side, call: Call, inputs: Inputs) -> Outcome:
         outcome, session = Outcome(), self._replayer.session
-        ops, tensors = clock.steps, next_serial()
-        with session.listening(outcome), session.computing(inputs.config, self._seconds) as state:
+        with (
+            self.counting(outcome),
+            session.listening(outcome),
+            session.computing(inputs.config, self.seconds) as state,
+        ):
             try:
                 with (
-                    self._replayer.watching(call, 4 * self._seconds),
-                    time_limit(4 * self._seconds),
-                    time_limit(self._seconds, processor=True),
+                    self._replayer.watching(call, 4 * self.seconds),
+                    time_limit(4 * self.seconds),
+                    time_limit(self.seconds, processor=True),
                     restored(self._replayer.namespace(call.path)),
                 ):
                     if inputs.repeats and not inputs.backward:
@@ -120,6 +124,13 @@ class Runner:
                 self._trials.was_interrupted |= isinstance(error, Interrupted)
                 outcome.failure = Why.RESULT_RAISED(side.name, brief(error))
             outcome.configs = state.tuning.most_configs
+        return outcome
+
+    @contextmanager
+    def counting(self, outcome: Outcome | None = None) -> Iterator[None]:
+        """Counts the work that is done inside, and that of lowering an outcome's launches."""
+        outcome, ops, tensors = outcome or Outcome(), clock.steps, next_serial()
+        yield
         steps = (clock.steps - ops) / _OPS_IN_STEP + (next_serial() - tensors) / _TENSORS_IN_STEP
         for launch in outcome.launches:
             if (key := code_digest(launch.ir)) not in self._precisions:
@@ -127,7 +138,6 @@ class Runner:
                 steps += len(launch.ir) / _IR_IN_STEP
             outcome.precision = max(outcome.precision, self._precisions[key])
         self._trials.count(steps + 0.15 * (1 + len(outcome.launches)))
-        return outcome
 
     def _compute(self, outcome: Outcome) -> None:
         readings = [*(outcome.results | outcome.gradient_results).values(), *outcome.afterwards]
@@ -136,7 +146,7 @@ class Runner:
         if any(each.values.size > _MOST_ELEMENTS for each in readings):
             outcome.failure = Why.RESULT_TOO_LARGE()
         for each in () if outcome.failure else readings:
-            each.compute(self._seconds)
+            each.compute(self.seconds)
             self._trials.was_interrupted |= each.gap == TOO_COSTLY
 
 

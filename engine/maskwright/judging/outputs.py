@@ -28,7 +28,11 @@ def against_reference(reference: Reference, hearing: Hearing, family: Family) ->
     if ours.failure or not (ours.launches or reference.is_declared):
         return False
     hearing.gap = hearing.gap or ours.gap
-    if reference.is_declared and (claim := _other_form(ours, theirs, call, name)):
+    is_declared = reference.is_declared
+    claim = (
+        _other_form(ours, theirs, call, name) if is_declared else _other_count(ours, theirs, name)
+    )
+    if claim:
         return Objection("wrong-result", *claim, ours)
     if not (found := difference(pairs, inputs)):
         compared = pairs(inputs).values()
@@ -71,6 +75,8 @@ def why_unused(reference: Reference, hearing: Hearing, call: Call) -> Reason | N
     """None for a function that was only found, and turns out to be no reference."""
     name, inputs = reference.side.name, hearing.inputs_for(call, reference.side)
     ours, theirs = hearing.run(call, inputs), hearing.run(call, inputs, reference.side)
+    if reference.is_namesake:
+        return None
     if not reference.is_declared:
         is_rival = pairs_with(reference, hearing, call)(inputs) and not _shares_kernels(
             ours, theirs
@@ -101,6 +107,15 @@ def _corresponding(ours: Outcome, theirs: Outcome) -> Iterator[tuple[str, Readin
 def _is_unclear(pair: Pair) -> bool:
     """Whether it differs in too many elements to be called equal, though that may be no fault."""
     return bool(beyond_rounding(pair).mean() > 0.05)
+
+
+def _other_count(ours: Outcome, theirs: Outcome, name: str) -> tuple[str, str] | None:
+    """A first result with more or fewer elements than that of a reference which has agreed."""
+    for one, other in zip(ours.outputs[:1], theirs.outputs, strict=False):
+        if one.values.size != other.values.size:
+            shapes = f"has shape {one.values.shape} where `{name}` gives {other.values.shape}"
+            return ours.output_name(0), shapes
+    return None
 
 
 def _other_form(ours: Outcome, theirs: Outcome, call: Call, name: str) -> tuple[str, str] | None:

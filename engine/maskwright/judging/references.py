@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from maskwright.judging.excerpts import definitions
 from maskwright.judging.outcomes import Side, Unfit
 from maskwright.launches.replay import Replayer
-from maskwright.model.call import VARIADIC, Call
+from maskwright.model.call import VARIADIC, Call, Tensor
 from maskwright.recording.signatures import find, parameters_of
 from maskwright.workspace.outline import Outline
 
@@ -26,6 +26,19 @@ class Reference(NamedTuple):
     text: str = ""  # what would declare it, where it is in reach of a comment
     path: str = ""  # of another file that it was read from
     equation: str = ""  # of the comment that declares it
+    is_namesake: bool = False  # a function of torch, which only its name suggests
+
+    def confirmed_by(self, call: Call) -> "Reference":
+        """A namesake is trusted only at the ranks that agreed: it may treat others differently."""
+        ranks = _ranks(call)
+
+        def run(other: Call, values: dict[str, Any]) -> Any:
+            for name, rank in _ranks(other).items():
+                if ranks.get(name, rank) != rank:
+                    raise Unfit(name)
+            return self.side.run(other, values)
+
+        return self._replace(side=Side(self.side.name, run)) if self.is_namesake else self
 
 
 class Finder:
@@ -37,14 +50,14 @@ class Finder:
         """Functions whose names mark them as references, and whose parameters suit a wrapper."""
         namespace = self._replayer.namespaces.get(path, {})
         ours = parameters_of(find(namespace, function)) or []
-        words, ranked = _words(function), list[tuple[float, Reference]]()
+        words, ranked = words_of(function), list[tuple[float, Reference]]()
         far = self._namesakes(path, function)
         for name, source, theirs, load in self._candidates(path, function, namespace, far):
-            other = _words(name)
+            other = words_of(name)
             shared = {*words} & {*other} - _OWN_MARKS - _MARKS
             if name == function or not (shared or "." in name) or not _MARKS & {*other} - {*words}:
                 continue
-            is_named = _stem(other) == _stem(words) and "." not in name
+            is_named = stem_of(other) == stem_of(words) and "." not in name
             if names := _matched(ours, theirs, is_named):
                 is_same = [each.name for each in ours] == [each.name for each in theirs]
                 # Calls that set its further options are not compared.
@@ -85,7 +98,7 @@ class Finder:
         """The name, other file, parameters and loader of each function around a wrapper."""
         owner, _, method = function.rpartition(".")
         names = [f"{owner}.forward_native"] if method.startswith("forward") else list(namespace)
-        for name in (each for each in names if _MARKS & {*_words(each)}):
+        for name in (each for each in names if _MARKS & {*words_of(each)}):
             if inspect.isfunction(target := find(namespace, name)):
                 yield name, "", parameters_of(target) or [], partial(find, namespace, name)
         elsewhere = filter(None, map(self._check.workspace.outline, far))
@@ -96,7 +109,9 @@ class Finder:
                     yield node.name, outline.source.path, _parameters(node), load
                 aliases = node.names if isinstance(node, ast.ImportFrom) else []
                 for name in (each.asname or each.name for each in aliases):
-                    if _MARKS & {*_words(name)} and _stem(_words(name)) == _stem(_words(function)):
+                    if _MARKS & {*words_of(name)} and stem_of(words_of(name)) == stem_of(
+                        words_of(function)
+                    ):
                         found = self.definitions(outline, frozenset([name])).get(name)
                         if inspect.isfunction(found):
                             load = partial(self._loaded, outline, name)
@@ -106,8 +121,8 @@ class Finder:
         """The modules beside a file that are named as references, or after it."""
         workspace, (folder, own) = self._check.workspace, os.path.split(path)
         for name in sorted(os.listdir(folder)):
-            words = _words(name.removesuffix(".py"))
-            is_near = _stem(words) in ([], _stem(_words(own.removesuffix(".py"))))
+            words = words_of(name.removesuffix(".py"))
+            is_near = stem_of(words) in ([], stem_of(words_of(own.removesuffix(".py"))))
             is_wanted = name.endswith(".py") and name != own and is_near and _MARKS & {*words}
             if is_wanted and (outline := workspace.outline(os.path.join(folder, name))):
                 yield outline
@@ -117,7 +132,7 @@ class Finder:
 
         One so far away may be for another operator of that name, so it is never taken as declared.
         """
-        index, stem = self._check.workspace.index, _stem(_words(function))
+        index, stem = self._check.workspace.index, stem_of(words_of(function))
         near = (*self._siblings(path), *self.tests_of(path, function))
         taken, text = {path, *(each.source.path for each in near)}, "_".join(stem)
         modules = (index.module(each) for each in index.files_under(self._check.job.root))
@@ -126,8 +141,8 @@ class Finder:
             for module in (modules if stem else ())
             if text in module.text and module.path not in taken
             if any(
-                _stem(words) == stem and _MARKS & {*words}
-                for words in map(_words, re.findall(rf"\ndef (\w*{text}\w*)", f"\n{module.text}"))
+                stem_of(words) == stem and _MARKS & {*words}
+                for words in map(words_of, re.findall(rf"\ndef (\w*{text}\w*)", f"\n{module.text}"))
             )
         )
         return sorted(defining, key=lambda each: -len(os.path.commonpath((each, path))))[
@@ -142,6 +157,10 @@ class Finder:
         return definitions(outline.tree, outline.source.path, wanted, own)
 
 
+def _ranks(call: Call) -> dict[str, int]:
+    return {name: len(leaf.shape) for name, leaf in call.leaves() if isinstance(leaf, Tensor)}
+
+
 def _parameters(node: ast.FunctionDef) -> list[inspect.Parameter]:
     """With `...` for each default."""
     given, kind = node.args, inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -152,13 +171,13 @@ def _parameters(node: ast.FunctionDef) -> list[inspect.Parameter]:
     ]
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return re.findall(
         r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
     )
 
 
-def _stem(words: list[str]) -> list[str]:
+def stem_of(words: list[str]) -> list[str]:
     return [word for word in words if word not in _MARKS | _OWN_MARKS]
 
 

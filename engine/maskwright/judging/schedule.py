@@ -135,7 +135,7 @@ class Schedule:
                 sides = filter(None, (hearing.wrapper, self.old))
                 agreeing = (outputs.agrees(reference, hearing, family.call, s) for s in sides)
                 if any(agreeing):
-                    self._counting = [reference]
+                    self._counting = [reference.confirmed_by(family.call)]
                     break
                 yield None
         for family in families:
@@ -171,9 +171,9 @@ class Schedule:
         for family in filter(None, (half, typical if reference and typical is not half else None)):
             large = partial(extremes.with_large_values, reference)
             yield self._hold("wrong-result" if reference else code, Oracle.RANGE, large, family)
-        if reference and _is_wide(typical):
+        if reference and (wide := list(filter(_is_wide, families[:8]))):
             scaled = partial(extremes.at_other_scales, reference)
-            yield self._hold("wrong-result", Oracle.RANGE, scaled, typical)
+            yield self._hold("wrong-result", Oracle.RANGE, scaled, max(wide, key=cases.ample))
         yield unstable(Oracle.LAYOUT, invariance.in_other_layouts, typical)
         if typical.call.gradients is not None:
             yield unstable(Oracle.LAYOUT, invariance.with_transposed_gradients, typical)

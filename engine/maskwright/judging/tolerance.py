@@ -9,7 +9,6 @@ import torch
 from maskwright.judging.drawn_values import Inputs
 from maskwright.judging.outcomes import Outcome
 from maskwright.model.mismatch import Elements
-from maskwright.model.picture import picture_of_differences
 from maskwright.runtime.tensors.comparisons import FEWEST_FLOATS, FEWEST_INTEGERS
 from maskwright.runtime.tensors.readout import Flags, Numbers, Reading
 
@@ -42,13 +41,7 @@ class Difference(NamedTuple):
 
     @property
     def elements(self) -> Elements:
-        at = np.argwhere(self.wrong)
-        first = tuple(map(int, at[0]))
-        bounds = tuple(map(range, at.min(0), at.max(0) + 1))
-        values = (float(each.values[first]) for each in (self.pair.ours, self.pair.theirs))
-        actual, expected = values
-        picture = picture_of_differences(self.wrong)
-        return Elements(self.wrong.shape, len(at), bounds, first, actual, expected, picture)
+        return Elements.of(self.wrong, self.pair.ours.values, self.pair.theirs.values)
 
 
 def paired(

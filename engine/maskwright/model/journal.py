@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from maskwright.model.host_events import OperatorCall, Wait
-from maskwright.model.launch import Place
+from maskwright.model.launch import KernelId, Place
 from maskwright.model.layout import Layout
 from maskwright.model.mismatch import Mismatch
 from maskwright.model.region import EMPTY, Region
@@ -75,7 +75,8 @@ class Used(NamedTuple):
 class Compared(NamedTuple):
     """Comparisons with a reference were made to pass. They can really run, in so many seconds."""
 
-    mismatches: Callable[[float], Sequence[Mismatch]]
+    mismatches: Callable[[float], Sequence[Mismatch] | None]  # None if that cannot be told
+    kernels: frozenset[KernelId] = frozenset()  # behind one side alone
 
 
 Entry = Allocated | Launched | Operated | Lost | Used | Compared
@@ -87,6 +88,7 @@ class Journal:
     is_closed: bool = False  # more happened than it holds
     is_made_up: bool = False  # it is that of one call into a wrapper, and of no script
     waits: list[Wait] = field(default_factory=list)
+    exactly_compared: set[KernelId] = field(default_factory=set)  # as `Compared.kernels`, at once
     operators: list[OperatorCall] = field(default_factory=list)
 
     def add(self, entry: Entry) -> None:

@@ -1,10 +1,13 @@
 """Comparisons that fail on the computed values."""
 
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from maskwright.model.launch import Place
-from maskwright.model.picture import Picture
+from maskwright.model.picture import Picture, picture_of_differences
 
 
 class Culprit(NamedTuple):
@@ -16,23 +19,12 @@ class Culprit(NamedTuple):
     first_non_finite: tuple[Place, ...] = ()  # the op that made it so, then its callers
 
 
-class Mismatch(NamedTuple):
-    compared_at: Place
-    element: tuple[int, ...]  # of the first element that differs by more than rounding can
-    actual: float
-    expected: float
-    wrong: int  # of such elements
-    total: int
-    culprit: Culprit | None
-    test: str = ""
-    picture: Picture | None = None
-
-
 class Oracle(Enum):
     """What a wrapper's results are held against. The values are their names in JSON."""
 
     REFERENCE = "reference"
     GRADIENT = "reference-gradient"
+    TEST = "test"
     DIFFERENCE = "finite-difference"
     LAYOUT = "layout"
     CONFIG = "autotune-config"
@@ -53,6 +45,24 @@ class Elements(NamedTuple):
     actual: float  # at `first`
     expected: float
     picture: Picture | None = None
+
+    @classmethod
+    def of(cls, wrong: NDArray[np.bool_], ours: NDArray[Any], theirs: NDArray[Any]) -> Self:
+        at = np.argwhere(wrong)
+        first, bounds = tuple(map(int, at[0])), tuple(map(range, at.min(0), at.max(0) + 1))
+        values = float(ours[first]), float(theirs[first])
+        return cls(wrong.shape, len(at), bounds, first, *values, picture_of_differences(wrong))
+
+
+class Mismatch(NamedTuple):
+    """One of the code's own comparisons that fails."""
+
+    compared_at: Place
+    elements: Elements
+    culprit: Culprit | None
+    test: str = ""  # with the sizes that it was given
+    wrapper: Place | None = None  # whose results lead there
+    is_hint: bool = False
 
 
 class Dispute(NamedTuple):

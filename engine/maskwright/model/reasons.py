@@ -252,6 +252,7 @@ class Why(Enum):
     REFERENCE_UNFIT = "`{}` is not told the value of `{}`"
     REFERENCE_UNCLEAR = "it neither agrees with `{}` nor differs beyond doubt"
     REFERENCE_UNCONFIRMED = "`{}` may be its reference, but agrees on no call"
+    COMPARING_TESTS = "computing what the tests compare"
     JUDGING_BUDGET = "the work allowed by `timeout_s` was spent"
     BAD_REFERENCE = "this reference cannot be used: {}"
     REFERENCE_FORM = "write it as `wrapper(x, y) == expression`"

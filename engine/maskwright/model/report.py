@@ -155,6 +155,7 @@ class WrapperSummary:
     is_disputed: bool = False  # a warning is about its results
     gap: Reason | None = None  # why some result was not compared
     declaration: Fix | None = None  # writes a comment for a reference that was only found
+    test: str = ""  # of those whose comparisons it has passed, the one with the most runs
 
 
 @dataclass(frozen=True)

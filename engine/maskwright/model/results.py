@@ -10,7 +10,7 @@ from maskwright.model.call import Call, Tensor
 from maskwright.model.facts import AccessFacts, Fault, LaunchFacts, Verdict, worst_verdict
 from maskwright.model.journal import Journal
 from maskwright.model.launch import CompileFailure, KernelId, Launch, Place, View
-from maskwright.model.mismatch import Dispute
+from maskwright.model.mismatch import Dispute, Mismatch
 from maskwright.model.reasons import Reason
 from maskwright.model.report import Failure, FailureKind, LaunchSource, Proof, Span
 from maskwright.model.traces import Guard, Premises
@@ -158,6 +158,7 @@ class Results:
         default_factory=dict
     )
     disputes: tuple[Dispute, ...] = ()
+    mismatches: tuple[Mismatch, ...] = ()  # in the project's tests
 
     def proof_of(self, span: Span) -> Proof | None:
         """None unless the site is proved for each line that launches it, and never faulted."""

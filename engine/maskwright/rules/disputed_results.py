@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
 from maskwright.display.phrases import index_phrase, listed
 from maskwright.model.launch import Place
@@ -20,13 +21,14 @@ def disputed(context: Context) -> Iterator[Violation]:
             yield _violation(context, dispute)
 
 
-def blame(culprit: Culprit | None, value: float) -> tuple[str, dict[Place, str]]:
+def blame(culprit: Culprit | None, value: float, path: str) -> tuple[str, dict[Place, str]]:
     """What wrote a value, as the end of a sentence, and its places with the earliest first."""
     if not culprit:
         return "", {}
     by = f"program {index_phrase(culprit.program)}" if culprit.program else "a store"
     text = f"; {by} of `{culprit.kernel}` writes {'it' if culprit.program else 'its source'}"
     text += f" on line {culprit.place.line}"
+    text += f" of {Path(culprit.place.path).name}" * (culprit.place.path != path)
     places = {culprit.place: "stored here"}
     if made := next((p for p in culprit.first_non_finite if is_project_file(p.path)), None):
         kind = "NaN" if math.isnan(value) else "infinity"
@@ -46,7 +48,7 @@ def placed(context: Context, lines: list[str], places: dict[Place, str]) -> Viol
 
 def _violation(context: Context, dispute: Dispute) -> Violation:
     elements, function = dispute.elements, dispute.call.partition("(")[0]
-    text, places = blame(dispute.culprit, elements.actual if elements else 0.0)
+    text, places = blame(dispute.culprit, elements.actual if elements else 0.0, context.job.path)
     subject = dispute.subject
     subject += f" of `{function}`" if "result" in subject.split() else f" in `{function}`"
     lines = [f"{subject} {dispute.claim}"]
@@ -55,7 +57,7 @@ def _violation(context: Context, dispute: Dispute) -> Violation:
         element = f"element `[{listed(elements.first)}]`" if elements.first else "it"
         other = f" where {dispute.other} {elements.expected:.6g}" if dispute.other else ""
         lines.append(f"{element} is {elements.actual:.6g}{other}{text}")
-        lines += [_extent(elements)] * bool(elements.shape)
+        lines += [extent(elements)] * bool(elements.shape)
     lines.append(f"call: {dispute.call}")
     found = placed(context, lines, places | {dispute.wrapper: "the wrapper"})
     found = found or Violation(context.workspace.line_span(dispute.wrapper), "\n".join(lines))
@@ -67,7 +69,7 @@ def _violation(context: Context, dispute: Dispute) -> Violation:
     )
 
 
-def _extent(elements: Elements) -> str:
+def extent(elements: Elements) -> str:
     rank, parts = len(elements.shape), []
     for axis, (size, span) in enumerate(zip(elements.shape, elements.bounds, strict=True)):
         noun = ("element",) if rank == 1 else ("row", "column") if rank == 2 else ("slice",) * rank

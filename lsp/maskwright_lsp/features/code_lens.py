@@ -87,12 +87,15 @@ def _judged(wrapper: WrapperSummary) -> str:
     parts = []
     if count := passed.get(Oracle.COMMITTED):
         parts.append(f"same results as HEAD on {plural(count, 'call')}")
+    if count := passed.get(Oracle.TEST):
+        test = wrapper.test.rpartition("::")[2]
+        parts.append(f"agrees with tests such as `{test}` on {plural(count, 'run')}")
     if count := passed.get(Oracle.REFERENCE):
         gradients = ", gradients too" * (Oracle.GRADIENT in passed)
         parts.append(f"agrees with `{wrapper.reference}` on {plural(count, 'call')}{gradients}")
     elif wrapper.gap:
         parts.append(f"{'not fully' if passed else 'not'} compared: {wrapper.gap}")
-    else:
+    elif Oracle.TEST not in passed:
         parts.append("no reference")
     if others := [words for oracle, words in _ORACLES.items() if oracle in passed]:
         parts.append(f"passes with {', '.join(others)}")

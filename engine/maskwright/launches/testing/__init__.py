@@ -3,9 +3,7 @@
 import importlib.util
 import os
 import sys
-from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,10 +12,7 @@ from maskwright.launches.replay import Replayer
 from maskwright.launches.testing.kept_calls import TestCache, distinct_entries
 from maskwright.launches.testing.ranking import Candidate, candidates, is_named_after
 from maskwright.model.cache import digest
-from maskwright.model.journal import Compared, Journal
-from maskwright.model.mismatch import Mismatch
 from maskwright.model.reasons import Reason, Why
-from maskwright.model.results import Run
 from maskwright.recording import format
 from maskwright.recording.entries import Entry
 from maskwright.runtime import stopwatch
@@ -26,8 +21,6 @@ from maskwright.workspace.origins import is_installed
 from maskwright.workspace.wrappers import returns_a_value
 
 _RUNNING_SHARE = 0.7  # of the budget; the rest is for replaying
-_COMPARED_TESTS = 3
-_MOST_COMPARED_ELEMENTS = 1 << 21  # in the arguments of one test
 _CONFIGURATION = (
     "conftest.py",
     "pytest.ini",
@@ -75,39 +68,6 @@ class Tests:
                     )
                     self._replayed, self._broken = [], []
                     self._replay_rest(deadline)
-            launches = [each for each in self._check.results.launches if each.source == "test"]
-            self._check.follow(Run(Journal([Compared(self._mismatches)]), launches))
-
-    def _mismatches(self, budget_s: float) -> list[Mismatch]:
-        """Those in the smallest of the tests whose calls were replayed."""
-        sizes = Counter[str]()
-        for entry in self._replayed:
-            sizes[entry.origin] += sum(t.numel for t in entry.call.tensors()) if entry.call else 0
-        files = {
-            entry.origin: stamp.path
-            for entry in sorted(self._replayed, key=lambda each: sizes[each.origin])
-            for stamp in entry.stamps
-            if stamp.path.endswith(os.sep + entry.origin.partition("::")[0])
-            if sizes[entry.origin] <= _MOST_COMPARED_ELEMENTS
-        }
-        tests, session = dict(list(files.items())[:_COMPARED_TESTS]), self._replayer.session
-        loaded = self._cache.loaded_if_unedited(self._path)
-        state = state_of({self._path, *session.project_files(), *(loaded or ())})
-        key = f"mismatches:{digest(tests, state, self._check.job.settings, self._check.job.texts)}"
-        if not tests or (loaded is not None and self._check.cache.get(key)):
-            return self._check.cache.load(key) or []
-
-        def body(send: Callable[[object], None]) -> None:
-            from maskwright.launches.testing.comparing import Comparer
-
-            Comparer(tests, session, budget_s, send).run()
-
-        found: list[Mismatch] = []
-        with suppress(TimeoutError, MemoryError, EOFError), session.fork(body) as task:
-            for mismatch in task.results(budget_s * 2, self._check.job.settings.memory_mb):
-                found.append(mismatch)
-        self._check.cache.store(key, found)
-        return found
 
     def _replay_rest(self, deadline: float) -> None:
         for entry in self._kept():
@@ -189,7 +149,7 @@ class Tests:
         """Returns why they may have left kernels without a launch."""
         session, memory_mb = self._replayer.session, self._check.job.settings.memory_mb
 
-        loaded = _configuration_of(found, self._check.job.root)
+        loaded = configuration_of(found, self._check.job.root)
 
         def body(send: Callable[[object], None]) -> None:
             from maskwright.launches.testing.pytest_plugin import run_tests
@@ -238,7 +198,7 @@ class Tests:
         lines.clear()
 
 
-def _configuration_of(found: list[Candidate], root: str) -> set[str]:
+def configuration_of(found: list[Candidate], root: str) -> set[str]:
     """The files that pytest would read for these tests, whether they exist yet or not."""
     folders = {f for each in found for f in Path(each.path).parents if f.is_relative_to(root)}
     return {str(folder / name) for folder in folders for name in _CONFIGURATION}

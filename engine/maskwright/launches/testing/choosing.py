@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
+
 from maskwright.launches.testing.ranking import Candidate
 
 _MOST_RUNS = 8  # of one test function
@@ -25,10 +27,10 @@ class CaseGroup:
 
     def take(self, large: bool) -> Any:
         """The smallest at first, then the one that differs most from those before, for its size."""
-        least = min(_size(parameters) for _, parameters in self.cases)
+        least = min(size_of(parameters) for _, parameters in self.cases)
 
         def merit(case: tuple[Any, Mapping[str, Any]]) -> float:
-            cost = math.log2(_size(case[1]) / least)
+            cost = math.log2(size_of(case[1]) / least)
             if large:
                 return cost
             return len(_choices(case[1]) - self.tried) * bool(self.runs) - cost / 4
@@ -68,7 +70,7 @@ class Chooser:
                 idle = 0 if self._saw_new else idle + 1
 
 
-def _size(parameters: Mapping[str, Any]) -> float:
+def size_of(parameters: Mapping[str, Any]) -> float:
     return math.prod(float(size) for value in parameters.values() for size in _sizes(value))
 
 
@@ -90,7 +92,7 @@ def _choices(parameters: Mapping[str, Any]) -> set[str]:
         elif sizes := _sizes(value):
             kinds = {(size % 16 == 0, size & (size - 1) == 0) for size in sizes}
             choices |= {f"{name} {kind}" for kind in kinds}
-        elif value is None or isinstance(value, int | str):
+        elif value is None or isinstance(value, int | str | torch.dtype):
             choices.add(f"{name}={value}")
         else:
             choices.add(f"{name}={getattr(value, '__name__', type(value).__name__)}")

@@ -13,14 +13,10 @@ import torch
 _COMPARES = re.compile(r"assert|allclose|(^|_)(close|compare|verify)($|_)")
 
 
-def import_leniently(paths: set[str], compares: bool) -> None:
-    """From now on these files are imported with asserts and comparisons that cannot fail.
-
-    Unless `compares`, the helpers that compare are not even called.
-    """
-    sys.meta_path.insert(0, _Finder(paths, _Loader if compares else _SkippingLoader))
-    if not compares:
-        torch.testing.assert_close = _passes
+def import_leniently(paths: set[str]) -> None:
+    """From now on these files are imported with asserts and comparisons that cannot fail."""
+    sys.meta_path.insert(0, _Finder(paths))
+    torch.testing.assert_close = _passes
 
 
 def _passes(*args: Any, **kwargs: Any) -> bool:
@@ -28,8 +24,8 @@ def _passes(*args: Any, **kwargs: Any) -> bool:
 
 
 class _Finder:
-    def __init__(self, paths: set[str], loader: type["_Loader"]) -> None:
-        self._paths, self._loader = paths, loader
+    def __init__(self, paths: set[str]) -> None:
+        self._paths = paths
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> Any:
         if not any(each.endswith(f"/{name.rpartition('.')[2]}.py") for each in self._paths):
@@ -37,7 +33,7 @@ class _Finder:
         spec = importlib.machinery.PathFinder.find_spec(name, path)
         if spec is None or spec.origin not in self._paths:
             return None
-        spec.loader = self._loader(name, spec.origin)
+        spec.loader = _Loader(name, spec.origin)
         return spec
 
 
@@ -49,8 +45,6 @@ class _Loader(importlib.machinery.SourceFileLoader):
         )
         return code
 
-
-class _SkippingLoader(_Loader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
         for name, value in list(vars(module).items()):

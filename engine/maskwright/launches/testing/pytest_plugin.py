@@ -43,15 +43,15 @@ def run_tests(
 ) -> None:
     files = list(dict.fromkeys(candidate.path for candidate in candidates))
     plugin = _Plugin(path, candidates, Chooser(kernels), budget_s, read, send)
+    import_leniently(set(files))
     if problem := run_pytest(files, plugin):
         send(problem)
 
 
-def run_pytest(files: list[str], plugin: "QuietPlugin", compares: bool = False) -> Reason | None:
+def run_pytest(files: list[str], plugin: "QuietPlugin") -> Reason | None:
     """Returns why pytest could not start."""
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     os.environ.pop("PYTEST_ADDOPTS", None)
-    import_leniently(set(files), compares)
     with redirect_stderr(io.StringIO()) as printed:
         status = pytest.main([*_OPTIONS, files[0]], plugins=[plugin])
     if status not in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):
@@ -113,7 +113,7 @@ class _Plugin(QuietPlugin):
             items = list(session.perform_collect([file]))
         except pytest.UsageError:
             return  # `pytest_collectreport` has told why
-        for group, item in self._chooser.schedule(_case_groups(items, candidates)):
+        for group, item in self._chooser.schedule(case_groups(items, candidates)):
             self._send(Why.RUNNING_TEST(item.nodeid))
             self._recorder.begin(item.nodeid)
             started = time.process_time()
@@ -149,7 +149,7 @@ def _what_happened(test: str, error: BaseException) -> Reason:
     return Why.TEST_STOPPED(test, brief(error))
 
 
-def _case_groups(items: list[Any], candidates: list[Candidate]) -> list[CaseGroup]:
+def case_groups(items: list[Any], candidates: list[Candidate]) -> list[CaseGroup]:
     groups: dict[str, CaseGroup] = {}
     for candidate in candidates:
         for item in items:

@@ -53,13 +53,16 @@ class StandIn(NamedTuple):
             self.host.doubt, self.host.writer.journal = outer, outer_journal
 
     @contextmanager
-    def computing(self, config: int, budget_s: float) -> Iterator["StandIn"]:
+    def computing(
+        self, config: int, budget_s: float, is_exact: bool = False
+    ) -> Iterator["StandIn"]:
         """A stretch whose results will be read. It has one autotune config, and fixed seeds."""
         _seed()
         self.tuning.most_configs = 1
         with Patches() as patches:
             patches.set(self.host, "wants_results", True)
             patches.set(self.host, "budget_s", budget_s)
+            patches.set(self.host, "is_exact", is_exact)
             patches.set(self.tuning, "settled", config)
             yield self
 

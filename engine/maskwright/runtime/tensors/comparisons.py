@@ -16,9 +16,8 @@ from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import reachable
 from maskwright.ir.ops import Op
 from maskwright.model.budget import Budget
-from maskwright.model.launch import Buffer, Launch, Place, Unavailable
-from maskwright.model.mismatch import Culprit, Mismatch
-from maskwright.model.picture import picture_of_differences
+from maskwright.model.launch import Buffer, KernelId, Launch, Place, Unavailable
+from maskwright.model.mismatch import Culprit, Elements, Mismatch
 from maskwright.runtime.tensors.agreement import DIFFERENCE
 from maskwright.runtime.tensors.history import LaunchStep, Snapshot, Version, plan_of, untracked
 from maskwright.runtime.tensors.storage import Tensor, TorchLayout
@@ -26,7 +25,7 @@ from maskwright.runtime.tensors.torch_step import TorchStep
 
 MOST_ELEMENTS = 1 << 20
 _MOST_BYTES = 32 << 20  # of the tensors of one launch
-_MARGIN = 10  # times the code's own tolerance
+_MARGIN = 4  # times the code's own tolerance
 _ROUNDINGS = 32  # times the precision of the coarsest type, relative to the reference
 _LEAST_ALLOWED, _MOST_ALLOWED = 1e-3, 0.25
 _PRECISION = {"f16": 2**-10, "bf16": 2**-7, "f8E5M2": 2**-2, "f8E4M3FN": 2**-3}
@@ -54,19 +53,25 @@ class Comparison:
     # Taken early, where the values are about to be computed: that leaves no trace of the launch.
     writers: Sequence[Writer | None] = ()
 
-    def mismatches(self, budget_s: float) -> list[Mismatch]:
+    @property
+    def kernels(self) -> frozenset[KernelId]:
+        """Those behind one side alone, for which the other side is a reference."""
+        return self.sides[0].version.kernels ^ self.sides[1].version.kernels
+
+    def mismatches(self, budget_s: float) -> list[Mismatch] | None:
+        """None where the values cannot be computed, or a GPU may decide either way."""
         budget, writers = Budget(budget_s), self.writers or list(map(writer_of, self.sides))
         launches = [each.launch for each in writers if each]
         if not (launches or self.writers) or any(
             sum(v.buffer.nbytes for v in e.views) > _MOST_BYTES for e in launches
         ):
-            return []
+            return None
         values: list[Tensor] = [side.tensor(budget.left) for side in self.sides]
         if any(
             isinstance(v, Unavailable) or s.version.varies
             for v, s in zip(values, self.sides, strict=True)
         ):
-            return []
+            return None
         ours = 1 if writers[1] and not writers[0] else 0
         with untracked():
             actual, expected = (v.double() for v in (values[ours], values[1 - ours]))
@@ -76,17 +81,15 @@ class Comparison:
             milder = torch.where(wrong & ~(actual.isfinite() & expected.isfinite()), actual, milder)
             if not values[ours].dtype.is_floating_point:
                 milder = torch.where(wrong, actual, expected)
-            values[ours] = milder.to(values[ours].dtype)
             if not wrong.any() or self.holds(*values):
                 return []
-            index = tuple(_Base.tolist(wrong.nonzero()[0]))
-            found, wanted, count = map(_Base.item, (actual[index], expected[index], wrong.sum()))
-            picture = picture_of_differences(_Base.numpy(wrong))
+            values[ours] = milder.to(values[ours].dtype)
+            if self.holds(*values):
+                return None
+            elements = Elements.of(*map(_Base.numpy, (wrong, actual, expected)))
         writer = writers[ours]
-        culprit = culprit_behind(writer, index, found, budget.left) if writer else None
-        return [
-            Mismatch(self.place, index, found, wanted, count, wrong.numel(), culprit, "", picture)
-        ]
+        culprit = writer and culprit_behind(writer, elements.first, elements.actual, budget.left)
+        return [Mismatch(self.place, elements, culprit)]
 
     def _wrong(
         self, actual: Tensor, expected: Tensor, given: Sequence[Tensor], launches: Sequence[Launch]

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from maskwright.model.launch import KernelId
 from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.tensors.agreement import agreed_value
 from maskwright.runtime.tensors.allocation import allocation_of, current_version, register
@@ -93,12 +94,14 @@ def _record(
     cost_s = request.cost_s + _STEP_S + _COPY_BYTE_S * sum([each.nbytes for each in written])
 
     earlier_s, inexact, from_floats, lost = 0.0, False, request.floats, request.doubt
+    kernels = frozenset[KernelId]()
     for tensor in request.tensors if operator.reads_values else ():
         source = allocation_of(tensor.untyped_storage()).skipped
         if source is None or (written and request.replaces(tensor)):
             continue
         earlier_s = max(earlier_s, source.cost_s)
         inexact |= source.inexact
+        kernels = kernels | source.kernels if kernels else source.kernels
         from_floats |= source.from_floats
         if source.missing and tensor.numel() and _invalidates_all(request, tensor):
             lost = source.derived_reason
@@ -108,7 +111,7 @@ def _record(
     seed = _draw_seed(request.kwargs) if operator.random else None
     step = None if lost else _step(request, storages, seed, cost_s, written, fresh)
     for version in (*made, *written):
-        version.inexact, version.from_floats = inexact, from_floats
+        version.inexact, version.from_floats, version.kernels = inexact, from_floats, kernels
         version.step, version.missing = step, lost
         version.cost_s = 0.0 if lost else earlier_s + cost_s
     if from_floats and (made or (operator.in_place and fills_storage(request.args[0]))):

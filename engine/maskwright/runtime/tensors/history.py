@@ -16,7 +16,7 @@ import torch
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from maskwright.model.launch import Buffer, Contents, Launch, Unavailable, Variation
+from maskwright.model.launch import Buffer, Contents, KernelId, Launch, Unavailable, Variation
 from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout, bytes_of, zeroed
 
@@ -59,6 +59,7 @@ class Version:
         "cost_s",
         "from_floats",
         "inexact",
+        "kernels",
         "known",
         "missing",
         "nbytes",
@@ -77,6 +78,7 @@ class Version:
         self.cost_s = 0.0  # of the costliest chain of torch operations that leads here
         self.from_floats = False  # derives from float data that was skipped
         self.inexact = False  # derives from a kernel that works on floats
+        self.kernels: frozenset[KernelId] = frozenset()  # those that it derives from
         self.agreed: Any = None  # every element's value if kernels agree with their references
         self._read: tuple[Storage, Contents] | None = None
 

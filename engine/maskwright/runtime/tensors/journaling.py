@@ -79,7 +79,7 @@ class JournalWriter:
             return
         found = self._comparison(sides, holds)
         if found and any(side.version.step for side in found.sides):
-            self.add(Compared(found.mismatches))
+            self.add(Compared(found.mismatches, found.kernels))
 
     def before_exact(
         self,
@@ -98,9 +98,11 @@ class JournalWriter:
                 found := self._comparison(sides, holds)
             ):
                 kept.append(replace(found, writers=list(map(writer_of, found.sides))))
+        if kept and self.journal:  # it has passed, unless the code stops or `failed` says otherwise
+            self.journal.exactly_compared.update(*(found.kernels for found in kept))
 
         def failed(budget_s: float) -> bool:
-            mismatches = [each for found in kept for each in found.mismatches(budget_s)]
+            mismatches = [each for found in kept for each in found.mismatches(budget_s) or ()]
             if not (mismatches and self.journal):
                 return False
             self.add(Compared(lambda _: mismatches))

@@ -34,11 +34,12 @@ class Uncomputed(float):
 
     def __bool__(self) -> bool:
         passing = passing_truth(caller())
-        if passing is not None:
-            if self.on_forced:
-                self.on_forced(lambda: bool(self.compute()) == passing)
-            return passing
-        return bool(self.compute() if self.agreed is None else self.agreed)
+        if passing is None and self.agreed is None:
+            return bool(self.compute())
+        truth = bool(self.agreed) if passing is None else passing
+        if self.on_forced:
+            self.on_forced(lambda: bool(self.compute()) == truth)
+        return truth
 
     def _number(self) -> float:
         number: float = self.compute()

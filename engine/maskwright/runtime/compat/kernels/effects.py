@@ -11,6 +11,7 @@ import numpy as np
 from maskwright import analysis
 from maskwright.model.launch import Buffer, CompileFailure, Contents, Launch, Variation
 from maskwright.model.reasons import Reason, Why
+from maskwright.runtime.compat.kernels.functions import identify
 from maskwright.runtime.compat.kernels.kernel_call import KernelCall
 from maskwright.runtime.tensors.allocation import allocation_of
 from maskwright.runtime.tensors.history import TOO_COSTLY, Step, Version, resolve
@@ -52,6 +53,7 @@ def mark_repeated(call: KernelCall, storage: Storage) -> None:
 def _deferred(step: Step, like: Version) -> Version:
     version = Version(like.nbytes)
     version.step, version.inexact, version.from_floats = step, like.inexact, like.from_floats
+    version.kernels = like.kernels
     return version
 
 
@@ -100,6 +102,8 @@ class _KernelStep:
         version.inexact = version.from_floats = arguments.has_floats or any(
             old.inexact for old in arguments.versions.values()
         )
+        own = frozenset([identify(self.call.binding.function)])
+        version.kernels = own.union(*(old.kernels for old in arguments.versions.values()))
         self.outputs[version] = arguments.buffer_in(storage)
         return version
 

@@ -1,0 +1,224 @@
+"""Runs tests in a forked process, at sizes whose comparisons can really be computed."""
+
+import traceback
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pytest
+import torch
+
+from maskwright.judging.outcomes import Outcome, Runner
+from maskwright.judging.suite import sizes
+from maskwright.judging.suite.sizes import Axes, Change
+from maskwright.launches.collector import concerns_file
+from maskwright.launches.search.trials import Trials
+from maskwright.launches.testing.choosing import CaseGroup, size_of
+from maskwright.launches.testing.pytest_plugin import QuietPlugin, case_groups, run_pytest
+from maskwright.launches.testing.ranking import Candidate
+from maskwright.model.call import Call, Value
+from maskwright.model.journal import Compared, Entry, Journal
+from maskwright.model.launch import KernelId
+from maskwright.model.layout import Layout
+from maskwright.model.mismatch import Mismatch
+from maskwright.recording.describe import Describer
+from maskwright.recording.watch import Watcher
+from maskwright.runtime.capture.time_limit import Interrupted, time_limit
+
+_MOST_CASES = 6  # of one test function
+_PATIENCE = 2  # cases in a row that compare nothing
+_MOST_IDLE = 6  # such cases at the start of a file
+_QUICK_ELEMENTS, _MOST_ELEMENTS = 1 << 19, 1 << 22  # in the tensors of one launch
+
+
+class Tested(NamedTuple):
+    """One run of a test whose comparisons were computed."""
+
+    test: str  # its function's id
+    kernels: frozenset[KernelId]  # behind one side of a comparison
+    mismatch: Mismatch | None = None
+    ragged_calls: tuple[Call, ...] | None = None  # None where its sizes are of the test's own kind
+
+
+class _Comparisons(Journal):
+    def add(self, entry: Entry) -> None:
+        if isinstance(entry, Compared):
+            super().add(entry)
+
+
+@dataclass
+class _Run(Outcome):
+    journal: Journal = field(default_factory=_Comparisons)
+    calls: list[Call] = field(default_factory=list)  # into the checked file
+    error: BaseException | None = None
+
+    @property
+    def elements(self) -> int:
+        return max((sum(view.numel for view in each.views) for each in self.launches), default=0)
+
+    @property
+    def is_slow(self) -> bool:
+        if self.error:
+            return isinstance(self.error, Interrupted | MemoryError)
+        return self.elements > _QUICK_ELEMENTS
+
+    @property
+    def axes(self) -> Axes:
+        tensors: list[Layout] = [each for call in self.calls for each in call.tensors()]
+        return Axes.of(tensors or [view for each in self.launches[:1] for view in each.views])
+
+    @property
+    def stopped_at(self) -> list[int]:
+        """The lines that led to its error."""
+        trace = self.error.__traceback__ if self.error else None
+        return [line for _, line in traceback.walk_tb(trace)]
+
+
+class Comparer(QuietPlugin):
+    def __init__(
+        self, trials: Trials, candidates: list[Candidate], send: Callable[[object], None]
+    ) -> None:
+        self._trials, self._candidates, self._send = trials, candidates, send
+        self._runner, self._session = Runner(trials.replayer, trials), trials.replayer.session
+        self._missing = {kernel for each in candidates for kernel in each.kernels}
+        self._current, self._watcher, self._sent = _Run(), Watcher(self._describe), 0
+
+    def run(self) -> None:
+        run_pytest([each.path for each in self._candidates], self)
+
+    def pytest_runtestloop(self, session: Any) -> bool:
+        """The functions of a file take turns. A later file is for kernels that are left."""
+        for file in dict.fromkeys(each.path for each in self._candidates):
+            here = [each for each in self._candidates if each.path == file]
+            if self._trials.is_spent or not any(each.kernels & self._missing for each in here):
+                continue
+            with suppress(pytest.UsageError):
+                self._take_turns(case_groups(session.perform_collect([file]), here))
+        return True
+
+    def _take_turns(self, groups: list[CaseGroup]) -> None:
+        """It gives up on a file whose first functions compare nothing."""
+        turns, idle, before = deque(map(self._cases, groups)), 0, self._sent
+        while turns and not self._trials.is_spent and (idle < _MOST_IDLE or self._sent > before):
+            idle += 1
+            if next(steps := turns.popleft(), False):
+                turns.append(steps)
+
+    @pytest.hookimpl(wrapper=True)  # type: ignore[untyped-decorator]
+    def pytest_runtest_call(self) -> Generator[None, Any, Any]:
+        with time_limit(self._runner.seconds, processor=True), self._watcher.watching():
+            return (yield)
+
+    def stopped(self, test: str, error: BaseException) -> None:
+        self._current.error = self._current.error or error
+
+    def _cases(self, group: CaseGroup) -> Iterator[bool]:
+        """Each case at a size that suits, and then ragged. It ends at the first that fails."""
+        # float32 shows the smallest errors.
+        group.cases.sort(key=lambda case: all(v is not torch.float32 for v in case[1].values()))
+        while group.cases and group.runs < _MOST_CASES and group.misses < _PATIENCE:
+            change, run = self._fitted(item := group.take(large=False))
+            tested = self._judged(item, change, run)
+            group.misses = 0 if tested else group.misses + 1
+            if tested and tested.mismatch:
+                return
+            yield True
+            numbers = {*sizes.integers(sizes.changed(_parameters(item), change))}
+            for more in sizes.ragged(numbers, run.axes) if tested else ():
+                both = {**more, **{old: more.get(new, new) for old, new in change.items()}}
+                other = self._judged(item, both, self._run(item, both), is_ragged=True)
+                if other and other.mismatch:
+                    return
+                yield True
+
+    def _fitted(self, item: Any) -> tuple[Change, _Run]:
+        """A run with the first sizes that are quick: its own, shorter ones, and fewer of those."""
+        given = {*sizes.integers(_parameters(item))}
+        numbers = given | {*sizes.integers(item.function.__code__)}
+        is_large = size_of(_parameters(item)) > _MOST_ELEMENTS
+        change = sizes.shortened(numbers, Axes()) if is_large else {}
+        run = self._run(item, change)
+        for is_last in (False, True):
+            outer = frozenset(n for n in given if is_last and change.get(n, n) in run.axes.outer)
+            last = frozenset(n for n in numbers if change.get(n, n) in run.axes.last)
+            smaller = sizes.shortened(numbers, Axes(outer, last))
+            if run.is_slow and smaller != change:
+                change, run = smaller, self._run(item, smaller)
+        return change, run
+
+    def _judged(
+        self, item: Any, change: Change, run: _Run, is_ragged: bool = False
+    ) -> Tested | None:
+        """Sends what its comparisons show. None if they show nothing."""
+        check = self._trials.check
+        if run.elements > _MOST_ELEMENTS or run.failure or (run.error and change):
+            return None
+        if not any(concerns_file(check, each.kernel) for each in run.launches):
+            return None
+        kernels, mismatch = set() if run.error else set(run.journal.exactly_compared), None
+        with self._runner.counting():
+            for comparison in run.journal.comparisons:
+                found = comparison.mismatches(self._runner.seconds)
+                kernels |= comparison.kernels if found is not None else set()
+                if mismatch := next(iter(found or ()), None):
+                    break
+        if mismatch and not self._fails(item, change, run):
+            return None
+        if not (mismatch or kernels):
+            return None
+        moved = ", ".join(f"{new} for {old}" for old, new in sorted(change.items()))
+        named = f"{item.nodeid}, with {moved}" if moved else item.nodeid
+        tested = Tested(
+            item.nodeid.partition("[")[0],
+            frozenset(kernels),
+            mismatch and mismatch._replace(test=named),
+            tuple(run.calls) if is_ragged and mismatch else None,
+        )
+        self._missing -= {each.name for each in kernels if each.place.path == check.job.path}
+        self._sent += 1
+        self._send(tested)
+        return tested
+
+    def _fails(self, item: Any, change: Change, lenient: _Run) -> bool:
+        """Whether the test itself objects, by its own tolerance, once it has the real values."""
+        run = self._run(item, change, is_exact=True)
+        is_failure = isinstance(run.error, AssertionError | pytest.fail.Exception)
+        return is_failure and run.stopped_at != lenient.stopped_at
+
+    def _run(self, item: Any, change: Change, is_exact: bool = False) -> _Run:
+        run = self._current = _Run()
+        watcher = self._watcher = Watcher(self._describe, self._trials.check.job.path)
+        with (
+            self._runner.counting(run),
+            self._session.listening(run),
+            self._session.computing(0, self._runner.seconds, is_exact) as state,
+            _resized(item, change),
+        ):
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+            run.failure = run.failure or state.host.doubt
+        run.calls = [seen.call for each in watcher.first_calls.values() for seen in each]
+        return run
+
+    def _describe(self, function: str, values: dict[str, Any]) -> tuple[dict[str, Value], bool]:
+        return Describer(self._session.values).arguments(values), True
+
+
+def _parameters(item: Any) -> dict[str, Any]:
+    return dict(item.callspec.params) if hasattr(item, "callspec") else {}
+
+
+@contextmanager
+def _resized(item: Any, change: Change) -> Iterator[None]:
+    """A small constant in the body may be anything, so only long ones change there."""
+    parameters, long = _parameters(item), {n: new for n, new in change.items() if n > sizes.LONGEST}
+    live = item.callspec.params if parameters else {}
+    function, code = item.function, item.function.__code__
+    live.update(sizes.changed(parameters, change))
+    function.__code__ = sizes.changed(code, long)
+    try:
+        yield
+    finally:
+        live.update(parameters)
+        function.__code__ = code
