@@ -32,7 +32,7 @@ from maskwright.workspace.wrappers import Wrapper
 Judgement = tuple[WrapperSummary, tuple[Dispute, ...], set[str]]
 
 _CODES = {"wrong-result", "wrong-gradient", "unstable-result", "changed-result"}
-_SHARE_OF_TIMEOUT = 0.25
+_SHARE_OF_TIMEOUT = 0.4
 _MOST_TESTED = 3
 _log = logging.getLogger(__name__)
 
@@ -55,6 +55,7 @@ class _Judge:
         self._rounds = Rounds(check := self._check, "judged")
         self._trials = Trials(replayer, self._rounds.seconds(_SHARE_OF_TIMEOUT) * STEPS_IN_SECOND)
         self._runner, self._finder = Runner(replayer, self._trials), Finder(replayer)
+        self._schedule = partial(Schedule, self._trials, self._runner, search.first_calls.signature)
         self._committed = Committed(replayer)
         self._namespace = replayer.namespaces[check.job.path]
 
@@ -111,14 +112,14 @@ class _Judge:
                     if is_wanted and families
                     else None
                 )
-                yield Schedule(self._trials, self._runner, function, references, families, old)
+                yield self._schedule(function, references, families, old)
         # A file with no kernels has no check of its own, so an edit to its wrappers shows here.
         is_wanted = bool(check.job.since) and "changed-result" not in check.job.settings.ignore
         for (path, function), families in known.items() if is_wanted else ():
             outline = check.workspace.outline(path)
             is_bare = outline and not outline.functions and path in self._replayer.namespaces
             if is_bare and families and (old := self._committed.side(path, function)):
-                yield Schedule(self._trials, self._runner, function, [], families, old)
+                yield self._schedule(function, [], families, old)
 
     def _declared(self) -> dict[str, list[Reference]]:
         found: dict[str, list[Reference]] = {}

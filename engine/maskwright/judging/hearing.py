@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskwright.judging import cases
+from maskwright.judging import variants
 from maskwright.judging.drawn_values import Inputs
 from maskwright.judging.outcomes import Outcome, Runner, Side
 from maskwright.judging.tolerance import Difference, Pairs, difference
@@ -97,7 +97,7 @@ class Hearing:
         for other in (
             ()
             if found.is_hint and found.code != "changed-result"
-            else cases.smaller(self.trials, family)
+            else variants.smaller(self.trials, family)
         ):
             again = test(self, other)
             if (

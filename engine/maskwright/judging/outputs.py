@@ -12,6 +12,7 @@ from maskwright.judging.outcomes import Outcome, Side
 from maskwright.judging.references import Reference
 from maskwright.judging.tolerance import Pair, Pairs, beyond_rounding, difference, paired
 from maskwright.launches.families.family import Family
+from maskwright.launches.search.decisions import UNLISTED
 from maskwright.model.call import Call
 from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.tensors.readout import Reading
@@ -19,8 +20,8 @@ from maskwright.runtime.tensors.readout import Reading
 
 def against_reference(reference: Reference, hearing: Hearing, family: Family) -> Verdict:
     call, name = family.call, reference.side.name
-    if not family.is_real and any(role.sentinels for role in family.roles.values()):
-        return False  # torch takes a negative index from the end
+    if not family.is_real and any(leaf == UNLISTED for _, leaf in call.leaves()):
+        return False  # the two need not fall back on the same
     inputs = hearing.inputs_for(call, reference.side)
     if (theirs := hearing.run(call, inputs, reference.side)).failure:
         return False

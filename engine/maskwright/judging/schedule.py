@@ -1,18 +1,21 @@
 """The order in which the oracles get a wrapper's calls."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from maskwright.judging import cases, committed, extremes, gradients, invariance, outputs
+from maskwright.judging import cases, committed, extremes, gradients, invariance, outputs, variants
 from maskwright.judging.declarations import PREFIX
 from maskwright.judging.drawn_values import Inputs
 from maskwright.judging.hearing import Hearing, Test
 from maskwright.judging.outcomes import Runner, Side, side_of
 from maskwright.judging.references import Reference
+from maskwright.launches.evidence.parameters import Signature
 from maskwright.launches.families.family import Family
+from maskwright.launches.search.tree import Tree
 from maskwright.launches.search.trials import Trials
+from maskwright.model.call import Call
 from maskwright.model.launch import Place
 from maskwright.model.mismatch import Oracle
 from maskwright.model.reasons import Reason, Why
@@ -20,6 +23,7 @@ from maskwright.model.report import Edit, Fix, Span, WrapperSummary
 from maskwright.workspace.digests import definition
 
 _MOST_TRIED = 4  # calls on which a reference that was only found may agree
+_ENOUGH_ELEMENTS, _QUICK_ELEMENTS = 1000, 1 << 17
 _MOST_DIFFERENCED, _MOST_UNREFERENCED = 3, 8
 
 
@@ -37,6 +41,7 @@ class Schedule:
         self,
         trials: Trials,
         runner: Runner,
+        signature: Callable[[Call], Signature],
         function: str,
         references: list[Reference],
         families: list[Family],
@@ -44,6 +49,7 @@ class Schedule:
     ) -> None:
         """`old` is its committed version, if that differs."""
         self.old, self.paths = old, {each.path for each in references if each.path}
+        self._signature = signature
         self.function, self.references, self.families = function, references, families
         self._check, path = trials.check, families[0].call.path if families else ""
         self._outline = trials.check.workspace.outline(path) or trials.check.outline
@@ -91,14 +97,9 @@ class Schedule:
 
     def _work(self) -> Iterator[object]:
         hearing = self.hearing
-        families = list(
-            filter(None, (cases.small_enough(hearing.trials, f) for f in self.families))
-        )
-        if not families:
+        if not (families := self._computable()):
             hearing.gap = Why.NO_SOUND_CALL()
             return
-        # float32 shows the smallest errors.
-        families.sort(key=lambda each: not (each.is_real or _is_wide(each)))
         first = hearing.run(families[0].call, Inputs())
         if not (first.failure or first.results):
             hearing.gap = Why.NO_RESULTS()
@@ -111,14 +112,32 @@ class Schedule:
         widest = next(
             filter(_is_wide, families[::-1] if families[0].is_real else families), families[0]
         )
-        families[1:1] = cases.more_general(hearing.trials, widest)
-        families[1:1] = cases.enlarged(hearing.trials, families[0]) if self.references else ()
+        families[1:1] = variants.more_general(hearing.trials, widest)
+        richest = min(families, key=_cost)
+        families[1:1] = variants.enlarged(hearing.trials, richest) if self.references else ()
         yield from self._with_references(families)
         if self.old:
             yield from self._with_committed(self.old, families)
         is_own = self._outline.source.path == self._check.job.path
         if is_own and (first.launches or len(families) > 1):
             yield from self._without_references(families)
+
+    def _computable(self) -> list[Family]:
+        """The user's calls and those in float32 first, since that shows the smallest errors."""
+        trials = self.hearing.trials
+        known = sorted(self.families, key=lambda each: not (each.is_real or _is_wide(each)))
+        found = list(filter(None, (variants.small_enough(trials, each) for each in known)))
+        is_costly = all(cases.elements(each.call) > _QUICK_ELEMENTS for each in found)
+        if known and (is_costly or len(found) < len(known)):
+            found[:0] = filter(None, [variants.modest(trials, max(known, key=_is_wide))])
+        return found
+
+    def _with_other_options(self, base: Family, known: list[Family]) -> Iterator[Family]:
+        if self._check.job.settings.infer:
+            tree = Tree(self.hearing.trials, self._signature(base.call))
+            for family in variants.with_other_options(tree, base, known):
+                known.append(family)
+                yield family
 
     def _with_committed(self, old: Side, families: list[Family]) -> Iterator[object]:
         for family in families:
@@ -129,25 +148,59 @@ class Schedule:
     def _with_references(self, families: list[Family]) -> Iterator[object]:
         hearing = self.hearing
         for reference in () if self._counting else self.references:
-            runs = ((f, hearing.run(f.call, Inputs(), reference.side).failure) for f in families)
-            told = (f for f, why in runs if not (why and why.why is Why.REFERENCE_UNFIT))
-            for family in islice(told, 0 if self._counting else _MOST_TRIED):
+            for family in islice(
+                self._told(reference, families), _MOST_TRIED * (not self._counting)
+            ):
                 sides = filter(None, (hearing.wrapper, self.old))
                 agreeing = (outputs.agrees(reference, hearing, family.call, s) for s in sides)
                 if any(agreeing):
                     self._counting = [reference.confirmed_by(family.call)]
                     break
                 yield None
-        for family in families:
-            for reference in self._counting:
-                test = partial(outputs.against_reference, reference)
-                yield (has_passed := self._hold("wrong-result", Oracle.REFERENCE, test, family))
-                if has_passed and family.call.gradients is not None:
-                    test = partial(gradients.against_gradients, reference)
-                    yield self._hold("wrong-gradient", Oracle.GRADIENT, test, family)
+        for reference in self._counting:
+            yield from self._with_reference(reference, families)
         if not (hearing.passed[Oracle.REFERENCE] or hearing.gap):
             reasons = (outputs.why_unused(r, hearing, families[0].call) for r in self.references)
             hearing.gap = next(filter(None, reasons), None)
+
+    def _told(self, reference: Reference, families: list[Family]) -> Iterator[Family]:
+        """The calls that a reference can be told, or else one with more left at its default."""
+
+        def untold(family: Family) -> str:
+            why = self.hearing.run(family.call, Inputs(), reference.side).failure
+            return str(why.args[1]) if why and why.why is Why.REFERENCE_UNFIT else ""
+
+        family: Family | None = min(families, key=_cost)
+        for each in filter(lambda each: not untold(each), cases.untried_first(families)):
+            family = None
+            yield each
+        while family and (name := untold(family)):
+            signature = self._signature(family.call)
+            family = variants.with_default(self.hearing.trials, signature, family, name)
+        if family:
+            families.append(family)
+            yield family
+
+    def _with_reference(self, reference: Reference, families: list[Family]) -> Iterator[object]:
+        """A backward pass costs most, so all but the first wait for every option's outputs."""
+        agreeing: list[Family] = []
+
+        def calls() -> Iterator[Family]:
+            yield from self._told(reference, families)
+            base = min(agreeing, key=_cost, default=None)
+            yield from self._with_other_options(base, families) if base else ()
+
+        def backward(some: list[Family]) -> Iterator[object]:
+            test = partial(gradients.against_gradients, reference)
+            for family in (each for each in some if each.call.gradients is not None):
+                yield self._hold("wrong-gradient", Oracle.GRADIENT, test, family)
+
+        forward = partial(outputs.against_reference, reference)
+        for family in map(variants.for_reference, calls()):
+            yield (has_passed := self._hold("wrong-result", Oracle.REFERENCE, forward, family))
+            agreeing += [family] * has_passed
+            yield from backward(agreeing) if has_passed and len(agreeing) == 1 else ()
+        yield from backward(agreeing[1:])
 
     def _without_references(self, families: list[Family]) -> Iterator[object]:
         passed, code = self.hearing.passed, "unstable-result"
@@ -160,7 +213,7 @@ class Schedule:
         )
         yield unstable(Oracle.FINITE, extremes.for_nan, typical) if not reference else None
         most = 0 if passed[Oracle.GRADIENT] else _MOST_DIFFERENCED
-        trained = islice(cases.trained(self.hearing.trials, families), most)
+        trained = islice(variants.trained(self.hearing.trials, families), most)
         for family in islice(trained, 1):
             yield self._hold(
                 "wrong-gradient", Oracle.DIFFERENCE, gradients.against_differences, family
@@ -173,7 +226,7 @@ class Schedule:
             yield self._hold("wrong-result" if reference else code, Oracle.RANGE, large, family)
         if reference and (wide := list(filter(_is_wide, families[:8]))):
             scaled = partial(extremes.at_other_scales, reference)
-            yield self._hold("wrong-result", Oracle.RANGE, scaled, max(wide, key=cases.ample))
+            yield self._hold("wrong-result", Oracle.RANGE, scaled, min(wide, key=_cost))
         yield unstable(Oracle.LAYOUT, invariance.in_other_layouts, typical)
         if typical.call.gradients is not None:
             yield unstable(Oracle.LAYOUT, invariance.with_transposed_gradients, typical)
@@ -189,6 +242,12 @@ class Schedule:
         # Gradients are compared only where the outputs agree.
         is_wanted = code not in self._check.job.settings.ignore or oracle is Oracle.REFERENCE
         return is_wanted and self.hearing.hold(oracle, test, family)
+
+
+def _cost(family: Family) -> tuple[int, bool, int]:
+    """Least for a small call in float32 that still has enough values."""
+    count = cases.elements(family.call)
+    return max(_ENOUGH_ELEMENTS - count, 0), not _is_wide(family), count
 
 
 def _first_type(family: Family) -> str:

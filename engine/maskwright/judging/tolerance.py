@@ -114,17 +114,19 @@ def difference(
 
 def _noise(pairs: Pairs, inputs: Inputs, name: str, pair: Pair) -> Numbers:
     """How far each element moves, on either side, when the inputs move by a rounding."""
-    moved, nudge = np.zeros(pair.ours.values.shape), max(pair.precision, _LEAST_NUDGE)
+    moved, nudge = np.zeros((2, *pair.ours.values.shape)), max(pair.precision, _LEAST_NUDGE)
     for sign in (1, -1):
         other = pairs(inputs._replace(nudge=sign * nudge)).get(name)
-        if not other or other.ours.values.shape != moved.shape:
-            return moved + np.inf
-        for old, new in ((pair.ours, other.ours), (pair.theirs, other.theirs)):
+        if not other or other.ours.values.shape != moved.shape[1:]:
+            return np.asarray(moved[0] + np.inf)
+        for side, (old, new) in enumerate(((pair.ours, other.ours), (pair.theirs, other.theirs))):
             is_finite, step = np.isfinite(old.values), np.abs(new.values - old.values)
             flips = is_finite != np.isfinite(new.values)
             step = np.where(flips, np.inf, np.where(is_finite & old.known & new.known, step, 0))
-            moved = np.maximum(moved, step)
-    return np.asarray(_NOISE * np.maximum(moved, rms(moved[np.isfinite(moved)])))
+            moved[side] = np.maximum(moved[side], step)
+    # A wrong result may move wildly, which must not excuse its other elements.
+    usual = rms(moved[1:][np.isfinite(moved[1:])])
+    return np.asarray(_NOISE * np.maximum(moved.max(0), usual))
 
 
 def _largest(reading: Reading) -> float:

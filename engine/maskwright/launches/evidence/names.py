@@ -24,6 +24,7 @@ _PREFERENCES: dict[str, dict[str, Any]] = {
     ): {"dtype": "int64"},
     r"^(w|gamma|beta|bias|weight)\d?$|(^|_)(bias|gamma)($|_)|norm_?w|^w_": {"rank": 1},
     r"^(dims?|axis|axes)$": {"integer": -1, "others": (0, 1, (0,), (-1,))},
+    r"^reduction$": {"others": ("none", "mean", "sum")},
     r"shape$": {"kind": "integers"},
     r"dtype$": {"kind": "dtype"},
     r"device$": {"kind": "device"},

@@ -33,12 +33,18 @@ class Demands:
         return Demands(family, self.attempt, self._workspace, self._intents)
 
     def with_room_noted(self) -> "Demands":
-        """The same launches, with the real tensors marked that are larger than they need be."""
+        """The same launches, with the real tensors marked that are larger than they need be.
+
+        A tie that the user's call does not keep, though it is in bounds, was misread.
+        """
         family, largest = self.family, {need.axes: need for need in self.needs[::-1]}.values()
         spare = (n for n in largest if self.number(n.size) != self.number(n.extent))
         inexact = (n for n in spare if n.extent and n.extent.symbols.isdisjoint(family.contents))
         roomy = {family.owner_of(s) for n in inexact if not self.is_own(n) for s in n.size.symbols}
-        return self.about(replace(family, roomy=frozenset(roomy - {""})))
+        noted = self.about(family := replace(family, roomy=frozenset(roomy - {""})))
+        is_sound = all(each.is_sound for each in self.attempt.checked)
+        misread = (c for c in noted.fitting if is_sound and not c.holds(family.values))
+        return self.about(replace(family, misread=frozenset(misread)))
 
     def span_of(self, checked: AnalysedLaunch, index: int) -> Span:
         return self._workspace.span_of(checked.launch, checked.facts.accesses[index])
@@ -277,7 +283,8 @@ class Demands:
     @cached_property
     def fitting(self) -> list[Condition]:
         """The equations between the arguments' sizes, without those on divisibility."""
-        return [each for each in (*self.coverage, *self.ties) if each not in self._dividing]
+        left_out = {*self._dividing, *self.family.misread}
+        return [each for each in (*self.coverage, *self.ties) if each not in left_out]
 
     @cached_property
     def _dividing(self) -> list[Condition]:

@@ -38,6 +38,7 @@ class Family:
     evidence: Evidence = field(default_factory=Evidence)
     is_real: bool = False  # it goes back to a call of the user's
     roomy: frozenset[str] = frozenset()  # the tensors that the user made larger than is needed
+    misread: frozenset[Condition] = frozenset()  # ties that the user's call does without
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:

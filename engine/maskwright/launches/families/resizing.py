@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from maskwright.analysis.proofs.queries import Solver
 from maskwright.launches.families.demands import Demands
@@ -15,9 +16,20 @@ _GROUP = 3  # of the heads that share one, say
 _UNROLLED = 4  # copies of a loop's body, each of which takes time
 _SIMPLE = 3  # terms of a tie
 _COMFORTABLE = 1 << 22  # elements of one tensor
+_NARROW = 128  # a width that is cheap as it is
 _MOST_DISTINCT = 1 << 12  # indices of one tensor
-# No size is a multiple of 16. Widths are multiples of 8, which packed types and descriptors need.
-_LENGTHS, _WIDTHS, _COUNTS = (137, 83, 45, 101, 59), (88, 40, 56, 72, 104), (3, 5, 7, 6)
+
+
+class _Sizes(NamedTuple):
+    """No multiples of 16. Widths are multiples of 8, which packed types and descriptors need."""
+
+    lengths: tuple[int, ...]
+    widths: tuple[int, ...]
+    counts: tuple[int, ...]
+
+
+_MODERATE = _Sizes((137, 83, 45, 101, 59), (88, 40, 56, 72, 104), (3, 5, 7, 6))
+_MODEST = _Sizes((69, 37, 21, 45), (40, 24, 56, 72), (2, 3, 5))
 
 
 class Resizer:
@@ -65,18 +77,34 @@ class Resizer:
 
     def ragged(self) -> Family | None:
         """A call of moderate sizes, none of which fills a tile."""
-        pools = {pool: itertools.cycle(pool) for pool in (_LENGTHS, _WIDTHS, _COUNTS)}
-        last = {each.shape[-1].atom for each in self._family.layouts.values() if each.shape[1:]}
+        return self._drawn_from(_MODERATE, self._demands.path)
+
+    def modest(self) -> Family | None:
+        """A ragged call that is quick to compute. It takes whichever branches that leads to."""
+        guards = self._demands.attempt.guards
+        demanded = [g.condition for g in guards if g.is_certain or not (g.is_branch or g.is_pin)]
+        # The code may take only some widths.
+        narrow = (s for s in sorted(self._widths) if self._family.values[s] <= _NARROW)
+        path = [c for c in demanded if c in self._demands.path]
+        return self._drawn_from(_MODEST, [*path, *self._kept(narrow)])
+
+    @cached_property
+    def _widths(self) -> set[Atom]:
+        layouts = self._family.layouts.values()
+        return {atom for each in layouts if each.shape[1:] and (atom := each.shape[-1].atom)}
+
+    def _drawn_from(self, sizes: _Sizes, path: list[Condition]) -> Family | None:
+        lengths, widths, counts = map(itertools.cycle, sizes)
         wanted = []
         for symbol in itertools.chain(*self._by_weight()):
             value = self._family.values[symbol]
             if self._family.owner_of(symbol) and value > 1:
-                pool = _COUNTS if value <= 16 else _WIDTHS if symbol in last else _LENGTHS
-                wanted.append(Size.of(symbol).equals(next(pools[pool])))
+                pool = counts if value <= 16 else widths if symbol in self._widths else lengths
+                wanted.append(Size.of(symbol).equals(next(pool)))
         demands = self._demands
         # Where sizes are round and equal, an intricate tie is often read from a coincidence.
         simple = [each for each in demands.assumed if len(each.size.terms) <= _SIMPLE]
-        fitting = [*simple, *demands.path, *demands.alike, *self._natural()]
+        fitting = [*simple, *path, *demands.alike, *self._natural()]
         return self._solved([], self._staying([*fitting, *wanted, *demands.assumed]))
 
     def short(self) -> Family | None:
@@ -209,7 +237,7 @@ class Resizer:
             if role.kind == "indices":
                 yield largest_of(name, role).at_most(count + 1)
             elif role.kind in ("offsets", "starts"):
-                yield end_of(name, role).equals(_LENGTHS[0])
+                yield end_of(name, role).equals(_MODERATE.lengths[0])
         for factor in (64, 8, 2):
             yield from (size.at_most(value * factor) for size, value in sizes)
         for factor in (2, 4, 8):

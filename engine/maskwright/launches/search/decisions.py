@@ -17,6 +17,7 @@ from maskwright.model.sizes import Condition, Size, all_of, applied
 
 Aspect = Literal["kind", "value", "rank", "dtype", "layout", "size", "gradient", "fit"]
 FLOATS = ("bfloat16", "float16", "float32")
+UNLISTED = "other"  # a text for the `else` of a comparison
 _DTYPES = ("int32", "int64", "float32", "bfloat16", "bool", "uint8", "int8", "float8_e4m3fn")
 _WORDS: dict[Aspect, tuple[str, ...]] = {
     "dtype": ("dtype", "element_size", "is_floating_point"),
@@ -145,7 +146,7 @@ class Decider:
                 listed = [float(each) for each in listed if type(each) in (int, float)]
                 listed, others = listed + [0.5] * (value == 0), [0.0, 1.0] * parameter.required
             case str():
-                others = ["other"]  # for the `else` of a comparison
+                others = [UNLISTED]
             case Named(kind=kind) if kind != "torch.device":
                 listed = [Named(kind, each) for each in usage.dtypes]
                 others = [Named(kind, each) for each in FLOATS]
