@@ -351,3 +351,32 @@ def test_an_option_that_changes_the_shape_of_torchs_result(tmp_path):
     """
     (finding,) = judged(tmp_path, "value * value", loss).findings
     assert "has shape () where `F.mse_loss(" in finding.message
+
+
+OPTIONS = """
+    def scaled(x, gain=2.0, noise=0.0, is_halved=False):
+        return mapped(x) * gain / (3 if is_halved else 1) + noise
+
+    def naive_scaled(x, gain=2.0, is_halved=False):
+        return x * gain / (2 if is_halved else 1)
+
+    # maskwright: example CALL
+"""
+
+
+@pytest.mark.parametrize("call", ["scaled(f32[65536, 128])", "scaled(f32[3, 40], noise=0.25)"])
+def test_options_are_judged_where_the_users_call_does_not_suit(tmp_path, call):
+    (finding,) = judged(tmp_path, "value", OPTIONS.replace("CALL", call)).findings
+    assert finding.code == "wrong-result"
+    assert "is_halved=True" in finding.message
+
+
+def test_a_series_that_is_cut_short_on_a_tiny_call(tmp_path):
+    series = "value * (1 - value * value / 6 * (1 - value * value / 20 * (1 - value * value / 42)))"
+    comments = """
+    # maskwright: reference mapped(x) == (x / 2).sin()
+    # maskwright: example mapped(f32[1, 1])
+    # maskwright: example mapped(f32[2, 3])
+    """
+    report = judged(tmp_path, series.replace("value", "(value / 2)"), comments)
+    assert any("are around 4" in f.message and f.severity == "warning" for f in report.findings)

@@ -11,6 +11,7 @@ LACKING = [
     "import not_installed\nSIZE = 4 * not_installed.COUNT",
     "import not_installed\nfor _ in range(not_installed.COUNT): pass",
     "from not_installed import *\nSIZE = 4 * COUNT",
+    "import not_installed\ndef tiles(): return not_installed.tiles()\nTILES = list(tiles())",
     "import lib._C",
     "from lib._C import _fused",
     "from . import _C, helper\nhelper.FINE",

@@ -112,7 +112,9 @@ class TopLevel:
         return False
 
     def _met_stand_in(self, error: BaseException, trace: TracebackType) -> bool:
-        """Whether one of the lines that led to the error names a stand-in."""
+        """Whether the error names a stand-in, or one of the lines that led to it does."""
+        if isinstance(error, TypeError) and Absent.__name__ in _DOTTED_NAME.findall(str(error)):
+            return True
         lines = zip(traceback.walk_tb(trace), traceback.extract_tb(trace), strict=True)
         return isinstance(error, NotAvailable) or any(
             self._is_stand_in(dotted, frame)
