@@ -146,7 +146,7 @@ def smaller(trials: Trials, family: Family) -> Iterator[Family]:
 
 def _demands(trials: Trials, family: Family) -> Demands | None:
     found = trials.accepted(family)
-    return trials.with_roles(found).with_room_noted() if found and family.is_real else found
+    return trials.with_roles(found).with_lessons() if found and family.is_real else found
 
 
 def _axes(family: Family) -> dict[Atom, int]:

@@ -27,14 +27,16 @@ if TYPE_CHECKING:
     from maskwright.judging.suite.runs import Tested
 
 _SHARE_OF_BUDGET = 0.2
+_MOST_FILES = 3
 _HANG = 4  # times the seconds that the work is meant to take
 
 
 class _Kept(NamedTuple):
-    """Runs that all passed, and the digests of the files that they loaded."""
+    """Runs that all passed."""
 
     runs: list["Tested"]
-    digests: dict[str, str]
+    digests: dict[str, str]  # of the files that they loaded
+    code: str  # of the file that was being checked, without its comments
 
 
 class Suite:
@@ -46,25 +48,25 @@ class Suite:
         self._seconds = job.settings.test_budget_s * _SHARE_OF_BUDGET
         is_wanted = job.advice and self._seconds and "wrong-result" not in job.settings.ignore
         is_possible = kernels and job.path in replayer.namespaces
-        self._candidates = (
+        found = (
             candidates(self._check.workspace.index, job.path, job.root, kernels)
             if is_wanted and is_possible and importlib.util.find_spec("pytest")
             else []
         )
+        files = list(dict.fromkeys(each.path for each in found))[:_MOST_FILES]
+        self._candidates = [each for each in found if each.path in files]
         self.paths = configuration_of(self._candidates, job.root)  # that the results rest on
         self._runs: list[Tested] = []
+        # The files of one operator have the same tests, and share their runs.
         tests = [(each.path, each.name) for each in self._candidates]
-        self._key = "suite:" + digest(
-            job.path, job.settings, tests, ast.dump(self._check.outline.tree)
-        )
+        self._key = f"suite:{digest(job.root, job.settings, tests)}"
+        self._code = digest(job.path, ast.dump(self._check.outline.tree))
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Its results are there afterwards."""
         check = self._check
-        kept: _Kept | None = check.cache.load(self._key) if self._candidates else _Kept([], {})
-        if kept and kept.digests == self._digests({*kept.digests, *self.paths}):
-            self._runs, self.paths = kept.runs, {*kept.digests}
+        if not self._candidates or self._is_kept():
             yield
             return
         with self._replayer.session.fork(self._work) as task:
@@ -78,9 +80,9 @@ class Suite:
         for run in self._runs:
             if mismatch := run.mismatch:
                 is_own = mismatch.culprit and mismatch.culprit.place.path == path
-                calls = [Family(each, is_real=True) for each in run.ragged_calls or ()]
-                is_meant = is_own and calls and all(cases.accepted(trials, f) for f in calls)
-                is_hint = run.ragged_calls is not None and not is_meant
+                calls = [Family(each, is_real=True) for each in run.calls if each.path == path]
+                is_meant = (cases.accepted(trials, each) for each in calls)
+                is_hint = run.is_ragged and not (is_own and calls and all(is_meant))
                 wrapper = next(iter(self._wrappers_in(run)), "").removesuffix(".apply")
                 node = definition(self._check.outline.tree, wrapper)
                 place = Place(path, node.lineno) if node else None
@@ -91,7 +93,7 @@ class Suite:
         runs = [each for each in self._runs if summary.name in self._wrappers_in(each)]
         passed = Counter(each.test for each in runs if not each.mismatch)
         calls = ((Oracle.TEST.value, passed.total()),) * bool(passed)
-        is_disputed = any(each.mismatch and each.ragged_calls is None for each in runs)
+        is_disputed = any(each.mismatch and not each.is_ragged for each in runs)
         return replace(
             summary,
             calls=(*summary.calls, *calls),
@@ -124,7 +126,17 @@ class Suite:
                 else:
                     self._runs.append(result)
             if not any(each.mismatch for each in self._runs):  # whose places an edit may move
-                check.cache.store(self._key, _Kept(self._runs, self._digests(self.paths)))
+                digests = check.workspace.digests(self.paths)
+                check.cache.store(self._key, _Kept(self._runs, digests, self._code))
 
-    def _digests(self, paths: set[str]) -> dict[str, str]:
-        return self._check.workspace.digests(paths - {self._check.job.path})
+    def _is_kept(self) -> bool:
+        """Takes the runs of an earlier check, if nothing that they loaded has changed."""
+        check = self._check
+        if not (kept := check.cache.load(self._key)):
+            return False
+        now = check.workspace.digests({*kept.digests, *self.paths})
+        changed = {path for path, _ in now.items() ^ kept.digests.items()}
+        if changed - ({check.job.path} if kept.code == self._code else set()):
+            return False
+        self._runs, self.paths = kept.runs, {*now}
+        return True

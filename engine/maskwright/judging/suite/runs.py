@@ -3,7 +3,7 @@
 import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,7 +13,6 @@ import torch
 from maskwright.judging.outcomes import Outcome, Runner
 from maskwright.judging.suite import sizes
 from maskwright.judging.suite.sizes import Axes, Change
-from maskwright.launches.collector import concerns_file
 from maskwright.launches.search.trials import Trials
 from maskwright.launches.testing.choosing import CaseGroup, size_of
 from maskwright.launches.testing.pytest_plugin import QuietPlugin, case_groups, run_pytest
@@ -21,7 +20,6 @@ from maskwright.launches.testing.ranking import Candidate
 from maskwright.model.call import Call, Value
 from maskwright.model.journal import Compared, Entry, Journal
 from maskwright.model.launch import KernelId
-from maskwright.model.layout import Layout
 from maskwright.model.mismatch import Mismatch
 from maskwright.recording.describe import Describer
 from maskwright.recording.watch import Watcher
@@ -30,6 +28,8 @@ from maskwright.runtime.capture.time_limit import Interrupted, time_limit
 _MOST_CASES = 6  # of one test function
 _PATIENCE = 2  # cases in a row that compare nothing
 _MOST_IDLE = 6  # such cases at the start of a file
+_USUAL_RANK = 4
+_LARGE_CASE = 1 << 16  # the product of its parameters, from which it is shortened unseen
 _QUICK_ELEMENTS, _MOST_ELEMENTS = 1 << 19, 1 << 22  # in the tensors of one launch
 
 
@@ -38,8 +38,9 @@ class Tested(NamedTuple):
 
     test: str  # its function's id
     kernels: frozenset[KernelId]  # behind one side of a comparison
-    mismatch: Mismatch | None = None
-    ragged_calls: tuple[Call, ...] | None = None  # None where its sizes are of the test's own kind
+    is_ragged: bool  # else its sizes are of the test's own kind
+    mismatch: Mismatch | None
+    calls: tuple[Call, ...]  # of wrappers, where it fails
 
 
 class _Comparisons(Journal):
@@ -51,7 +52,6 @@ class _Comparisons(Journal):
 @dataclass
 class _Run(Outcome):
     journal: Journal = field(default_factory=_Comparisons)
-    calls: list[Call] = field(default_factory=list)  # into the checked file
     error: BaseException | None = None
 
     @property
@@ -64,10 +64,11 @@ class _Run(Outcome):
             return isinstance(self.error, Interrupted | MemoryError)
         return self.elements > _QUICK_ELEMENTS
 
-    @property
-    def axes(self) -> Axes:
-        tensors: list[Layout] = [each for call in self.calls for each in call.tensors()]
-        return Axes.of(tensors or [view for each in self.launches[:1] for view in each.views])
+    def axes(self, numbers: set[int]) -> Axes:
+        """By the first launch with the highest usual rank. Later ones have workspaces."""
+        ranks = [max((len(v.shape) for v in each.views), default=0) for each in self.launches]
+        at = max(range(len(ranks)), key=lambda n: min(ranks[n], _USUAL_RANK), default=None)
+        return Axes() if at is None else Axes.of(self.launches[at].views, numbers)
 
     @property
     def stopped_at(self) -> list[int]:
@@ -82,24 +83,23 @@ class Comparer(QuietPlugin):
     ) -> None:
         self._trials, self._candidates, self._send = trials, candidates, send
         self._runner, self._session = Runner(trials.replayer, trials), trials.replayer.session
-        self._missing = {kernel for each in candidates for kernel in each.kernels}
-        self._current, self._watcher, self._sent = _Run(), Watcher(self._describe), 0
+        self._current, self._sent = _Run(), 0
+        self._watching: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def run(self) -> None:
         run_pytest([each.path for each in self._candidates], self)
 
     def pytest_runtestloop(self, session: Any) -> bool:
-        """The functions of a file take turns. A later file is for kernels that are left."""
         for file in dict.fromkeys(each.path for each in self._candidates):
             here = [each for each in self._candidates if each.path == file]
-            if self._trials.is_spent or not any(each.kernels & self._missing for each in here):
-                continue
+            if self._trials.is_spent:
+                break
             with suppress(pytest.UsageError):
                 self._take_turns(case_groups(session.perform_collect([file]), here))
         return True
 
     def _take_turns(self, groups: list[CaseGroup]) -> None:
-        """It gives up on a file whose first functions compare nothing."""
+        """Among a file's functions. It gives up on a file whose first functions compare nothing."""
         turns, idle, before = deque(map(self._cases, groups)), 0, self._sent
         while turns and not self._trials.is_spent and (idle < _MOST_IDLE or self._sent > before):
             idle += 1
@@ -108,7 +108,7 @@ class Comparer(QuietPlugin):
 
     @pytest.hookimpl(wrapper=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_call(self) -> Generator[None, Any, Any]:
-        with time_limit(self._runner.seconds, processor=True), self._watcher.watching():
+        with time_limit(self._runner.seconds, processor=True), self._watching():
             return (yield)
 
     def stopped(self, test: str, error: BaseException) -> None:
@@ -126,8 +126,9 @@ class Comparer(QuietPlugin):
                 return
             yield True
             numbers = {*sizes.integers(sizes.changed(_parameters(item), change))}
-            for more in sizes.ragged(numbers, run.axes) if tested else ():
-                both = {**more, **{old: more.get(new, new) for old, new in change.items()}}
+            for more in sizes.ragged(numbers, run.axes(numbers)) if tested else ():
+                now = {n: change.get(n, n) for n in (*change, *sizes.integers(_parameters(item)))}
+                both = {old: more.get(n, n) for old, n in now.items() if more.get(n, n) != old}
                 other = self._judged(item, both, self._run(item, both), is_ragged=True)
                 if other and other.mismatch:
                     return
@@ -137,12 +138,13 @@ class Comparer(QuietPlugin):
         """A run with the first sizes that are quick: its own, shorter ones, and fewer of those."""
         given = {*sizes.integers(_parameters(item))}
         numbers = given | {*sizes.integers(item.function.__code__)}
-        is_large = size_of(_parameters(item)) > _MOST_ELEMENTS
+        is_large = size_of(_parameters(item)) > _LARGE_CASE
         change = sizes.shortened(numbers, Axes()) if is_large else {}
         run = self._run(item, change)
         for is_last in (False, True):
-            outer = frozenset(n for n in given if is_last and change.get(n, n) in run.axes.outer)
-            last = frozenset(n for n in numbers if change.get(n, n) in run.axes.last)
+            axes = run.axes({change.get(n, n) for n in given})
+            outer = frozenset(n for n in given if is_last and change.get(n, n) in axes.outer)
+            last = frozenset(n for n in numbers if change.get(n, n) in axes.last)
             smaller = sizes.shortened(numbers, Axes(outer, last))
             if run.is_slow and smaller != change:
                 change, run = smaller, self._run(item, smaller)
@@ -152,44 +154,41 @@ class Comparer(QuietPlugin):
         self, item: Any, change: Change, run: _Run, is_ragged: bool = False
     ) -> Tested | None:
         """Sends what its comparisons show. None if they show nothing."""
-        check = self._trials.check
         if run.elements > _MOST_ELEMENTS or run.failure or (run.error and change):
-            return None
-        if not any(concerns_file(check, each.kernel) for each in run.launches):
             return None
         kernels, mismatch = set() if run.error else set(run.journal.exactly_compared), None
         with self._runner.counting():
             for comparison in run.journal.comparisons:
                 found = comparison.mismatches(self._runner.seconds)
-                kernels |= comparison.kernels if found is not None else set()
                 if mismatch := next(iter(found or ()), None):
+                    kernels = {*comparison.kernels}
                     break
-        if mismatch and not self._fails(item, change, run):
-            return None
-        if not (mismatch or kernels):
+                kernels |= comparison.kernels if found is not None else set()
+        calls = self._failing_calls(item, change, run) if mismatch else ()
+        if calls is None or not (mismatch or kernels):
             return None
         moved = ", ".join(f"{new} for {old}" for old, new in sorted(change.items()))
         named = f"{item.nodeid}, with {moved}" if moved else item.nodeid
+        mismatch = mismatch and mismatch._replace(test=named)
         tested = Tested(
-            item.nodeid.partition("[")[0],
-            frozenset(kernels),
-            mismatch and mismatch._replace(test=named),
-            tuple(run.calls) if is_ragged and mismatch else None,
+            item.nodeid.partition("[")[0], frozenset(kernels), is_ragged, mismatch, calls
         )
-        self._missing -= {each.name for each in kernels if each.place.path == check.job.path}
         self._sent += 1
         self._send(tested)
         return tested
 
-    def _fails(self, item: Any, change: Change, lenient: _Run) -> bool:
-        """Whether the test itself objects, by its own tolerance, once it has the real values."""
+    def _failing_calls(self, item: Any, change: Change, lenient: _Run) -> tuple[Call, ...] | None:
+        """Those of wrappers. None unless the test itself objects, once it has the real values."""
+        watcher = Watcher(self._describe)
+        self._watching = watcher.watching
         run = self._run(item, change, is_exact=True)
+        self._watching = nullcontext
         is_failure = isinstance(run.error, AssertionError | pytest.fail.Exception)
-        return is_failure and run.stopped_at != lenient.stopped_at
+        calls = tuple(seen.call for each in watcher.first_calls.values() for seen in each)
+        return calls if is_failure and run.stopped_at != lenient.stopped_at else None
 
     def _run(self, item: Any, change: Change, is_exact: bool = False) -> _Run:
         run = self._current = _Run()
-        watcher = self._watcher = Watcher(self._describe, self._trials.check.job.path)
         with (
             self._runner.counting(run),
             self._session.listening(run),
@@ -198,7 +197,6 @@ class Comparer(QuietPlugin):
         ):
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
             run.failure = run.failure or state.host.doubt
-        run.calls = [seen.call for each in watcher.first_calls.values() for seen in each]
         return run
 
     def _describe(self, function: str, values: dict[str, Any]) -> tuple[dict[str, Value], bool]:

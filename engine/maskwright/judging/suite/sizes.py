@@ -6,7 +6,7 @@ A change maps old numbers to new ones, so that numbers which were equal stay so.
 import itertools
 import math
 import operator
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -27,11 +27,15 @@ class Axes(NamedTuple):
     last: frozenset[int] = frozenset()
 
     @classmethod
-    def of(cls, tensors: list[Layout]) -> "Axes":
+    def of(cls, tensors: Sequence[Layout], numbers: Set[int]) -> "Axes":
         """Only the tensors of the highest rank have widths: a gate's last axis counts heads."""
         rank = max((len(each.shape) for each in tensors), default=0)
         last = {each.shape[-1] for each in tensors if len(each.shape) == rank > 1}
-        return cls(frozenset(n for each in tensors for n in each.shape) - last, frozenset(last))
+        outer = {n for each in tensors for n in each.shape} - last
+        flattened = (
+            p for p in itertools.combinations(numbers, 2) if math.prod(p) in outer - numbers
+        )
+        return cls(frozenset(outer.union(*flattened) - last), frozenset(last))
 
 
 def integers(value: Any) -> Iterator[int]:

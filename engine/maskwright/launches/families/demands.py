@@ -32,10 +32,11 @@ class Demands:
         """The same launches, with more known of their call."""
         return Demands(family, self.attempt, self._workspace, self._intents)
 
-    def with_room_noted(self) -> "Demands":
-        """The same launches, with the real tensors marked that are larger than they need be.
+    def with_lessons(self) -> "Demands":
+        """The same launches, with what a real call shows for those that are made from it.
 
-        A tie that the user's call does not keep, though it is in bounds, was misread.
+        Some tensors may be larger than they need be, and some share axes. A tie that the call
+        does not keep, though it is in bounds, was misread.
         """
         family, largest = self.family, {need.axes: need for need in self.needs[::-1]}.values()
         spare = (n for n in largest if self.number(n.size) != self.number(n.extent))
@@ -44,7 +45,18 @@ class Demands:
         noted = self.about(family := replace(family, roomy=frozenset(roomy - {""})))
         is_sound = all(each.is_sound for each in self.attempt.checked)
         misread = (c for c in noted.fitting if is_sound and not c.holds(family.values))
-        return self.about(replace(family, misread=frozenset(misread)))
+        return self.about(replace(family, misread=frozenset(misread), twins=(*self._twins(),)))
+
+    def _twins(self) -> Iterator[Condition]:
+        """Tensors that begin with the same axes share those, unless the code reads both sizes."""
+        axes: dict[tuple[int, ...], list[Size]] = {}
+        for name, tensor in self.family.tensors.items():
+            for at, size in enumerate(self.family.layouts[name].shape * (len(tensor.shape) > 2)):
+                axes.setdefault(tensor.shape[: at + 1], []).append(size)
+        for group in axes.values():
+            read = [each for each in group if each.atom in self.used] or group[:1]
+            if len(read) == 1:  # else which one it goes with is for the kernels to tell
+                yield from (each.equals(read[0]) for each in group if each not in read)
 
     def span_of(self, checked: AnalysedLaunch, index: int) -> Span:
         return self._workspace.span_of(checked.launch, checked.facts.accesses[index])
@@ -303,7 +315,7 @@ class Demands:
         extents = [need.extent for intent, access in writes for need in intent.needs_of(access)]
         is_sure = (
             all(extents)
-            and not self.family.roomy
+            and not (self.family.roomy or self.family.misread)
             # Its callers know better how such integers go with the tensors.
             and not (self.family.evidence.has_callers and self.used & self.family.integers.keys())
             and all(not is_free(each) and each.holds(values) for each in self._dividing)

@@ -39,6 +39,7 @@ class Family:
     is_real: bool = False  # it goes back to a call of the user's
     roomy: frozenset[str] = frozenset()  # the tensors that the user made larger than is needed
     misread: frozenset[Condition] = frozenset()  # ties that the user's call does without
+    twins: tuple[Condition, ...] = ()  # between axes that the user's call has in common
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
@@ -138,7 +139,8 @@ class Family:
         same = {n for n, t in other.tensors.items() if _rank(self.tensors.get(n)) == len(t.shape)}
         known = {s for s in self.values if self.owner_of(s) in same or s in other.integers}
         required = tuple(each for each in self.required if each.symbols <= known)
-        return replace(self, call=call, required=required, roles={}).with_roles(roles)
+        twins = tuple(each for each in self.twins if each.symbols <= known)
+        return replace(self, call=call, required=required, twins=twins, roles={}).with_roles(roles)
 
     def with_roles(self, roles: Mapping[str, Role]) -> Family:
         """Made-up contents follow the roles. The user's own keep the roles that they play."""

@@ -41,7 +41,7 @@ class Explorer:
         first = trials.run(seed, "all")
         if first.attempt.error or first.attempt.refused:
             return
-        first = trials.with_roles(first).with_room_noted() if seed.is_real else first
+        first = trials.with_roles(first).with_lessons() if seed.is_real else first
         self._is_new(first)
         self._trace(first)
         if not is_counted:
