@@ -380,3 +380,20 @@ def test_a_series_that_is_cut_short_on_a_tiny_call(tmp_path):
     """
     report = judged(tmp_path, series.replace("value", "(value / 2)"), comments)
     assert any("are around 4" in f.message and f.severity == "warning" for f in report.findings)
+
+
+def test_a_reference_that_a_test_picks_in_a_branch_is_not_taken(tmp_path):
+    flipped = """
+    def flipped(x, side="right"):
+        return mapped(x if side == "right" else -x)
+
+    def test_flipped(side):
+        x = torch.randn(3, 4)
+        if side == "left":
+            wanted = -x
+        else:
+            wanted = x + 0
+        torch.testing.assert_close(flipped(x, side), wanted)
+    """
+    report = judged(tmp_path, "value", flipped)
+    assert not (report.findings or report.wrappers[0].reference)

@@ -1,7 +1,10 @@
 """Proofs for all sizes, and the calls that the search makes up."""
 
+from unittest import mock
+
 import pytest
 
+from maskwright.launches.search.trials import Trials
 from support.advice import checked, fixed, headline, quiet, report_of, write
 from support.sources import GAIN, PICK, SCALE, check_text, findings, sources, verdicts
 
@@ -325,3 +328,32 @@ def test_a_loop_over_a_loaded_length_gets_a_second_trip(tmp_path):
         return torch.cat([torch.arange(n, device="cuda") for n in cu_lens.diff().tolist()]).int()
     """
     assert ("wrong-result", "warning") in findings(check_text(tmp_path, text, advice=True))
+
+
+def test_resized_calls_keep_what_the_users_call_shows(tmp_path):
+    text = """
+        @triton.jit
+        def pack_kernel(x, gate, out, starts, S, D, BLOCK: tl.constexpr):
+            s, b, at = tl.program_id(0), tl.program_id(1), tl.arange(0, BLOCK)
+            start = tl.load(starts + b)
+            if s < tl.load(starts + b + 1) - start:
+                row = (b * S + s) * D + at
+                value = tl.load(x + row, at < D) * tl.load(gate + row, at < D)
+                tl.store(out + (start + s) * D + at, value, at < D)
+
+        def pack(x, gate, starts):
+            B, S, D = x.shape
+            out = x.new_empty(int(starts[-1]), D)
+            pack_kernel[S, B](x, gate, out, starts, S, D, triton.next_power_of_2(D))
+            return out
+
+        pack(floats(2, 512, 32), floats(2, 512, 32), torch.tensor([0, 500, 1000], device="cuda"))
+    """
+    made = []
+    with mock.patch.object(Trials, "follow", lambda _, demands: made.append(demands.family)):
+        report_of(write(tmp_path, text), ("unwritten-output",))
+    assert any(each.tensors["x"].shape != (2, 512, 32) for each in made)
+    for family in (each for each in made if not each.is_unlike_user):
+        x, gate = family.tensors["x"], family.tensors["gate"]
+        assert x.shape == gate.shape
+        assert family.contents["starts.diff().max()"] <= x.shape[1]

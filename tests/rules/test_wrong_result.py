@@ -106,3 +106,14 @@ def test_a_comparison_of_tuples_in_an_example(tmp_path):
     comparison = "x = f32[200]; torch.testing.assert_close((x, applied(x)), (x, x * 2))"
     text = KERNEL.replace("RESULT", LATE) + f"\n    # maskwright: example {comparison}\n"
     checked(tmp_path, "wrong-result", text)
+
+
+def test_a_reference_sums_its_losses_in_float32_as_cuda_does(tmp_path):
+    script = """
+    logits = torch.randn(4096, 1040, device="cuda")
+    labels = torch.randint(0, 1040, (4096,), device="cuda")
+    labels[::2] = -100
+    got = applied(torch.nn.functional.cross_entropy(logits, labels).view(1))[0]
+    torch.testing.assert_close(got.half(), torch.nn.functional.cross_entropy(logits.half(), labels))
+    """
+    checked(tmp_path, "wrong-result", quiet(KERNEL.replace("RESULT", "value") + script))

@@ -99,7 +99,14 @@ def tested(outline: Outline, function: str) -> Iterator[Equation]:
     for scope in (each for each in ast.walk(outline.tree) if isinstance(each, ast.FunctionDef)):
         nodes = sorted(ast.walk(scope), key=lambda each: getattr(each, "lineno", 0))
         assigned: dict[str, ast.expr] = {}
+        branches = [each for each in nodes if isinstance(each, ast.If | ast.Match)]
         for node in nodes:
+            # Past a branch, what a name holds depends on the way that was taken.
+            for branch in (b for b in branches if (b.end_lineno or 0) < getattr(node, "lineno", 0)):
+                assigned |= {
+                    name: ast.Name(name, ast.Load()) for name in _bound_in(branch) & assigned.keys()
+                }
+            branches = [b for b in branches if (b.end_lineno or 0) >= getattr(node, "lineno", 0)]
             match node:
                 case ast.Assign(targets=[ast.Name(id=name)], value=value):
                     assigned[name] = value
@@ -169,6 +176,10 @@ def free_names(equation: Equation) -> frozenset[str]:
     return frozenset(_names(equation.right) - _names(equation.left))
 
 
+def _bound_in(node: ast.AST) -> set[str]:
+    return {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
+
+
 def _is_copy(node: ast.expr | None) -> bool:
     return isinstance(node, ast.Call) and getattr(node.func, "attr", "") in _CONVERSIONS
 
@@ -182,6 +193,6 @@ def _is_pattern(node: ast.expr) -> bool:
 
 def _names(node: ast.AST) -> set[str]:
     """Without those that a comprehension or a lambda in it binds."""
-    names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
+    names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
     bound = {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
-    return {each.id for each in names} - bound - {n.id for n in names if type(n.ctx) is ast.Store}
+    return names - bound - _bound_in(node)

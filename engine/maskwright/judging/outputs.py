@@ -29,11 +29,8 @@ def against_reference(reference: Reference, hearing: Hearing, family: Family) ->
     if ours.failure or not (ours.launches or reference.is_declared):
         return False
     hearing.gap = hearing.gap or ours.gap
-    is_declared = reference.is_declared
-    claim = (
-        _other_form(ours, theirs, call, name) if is_declared else _other_count(ours, theirs, name)
-    )
-    if claim:
+    claim = _other_count(ours, theirs, name) if reference.is_namesake else None
+    if claim := _other_form(ours, theirs, call, name) if reference.is_declared else claim:
         return Objection("wrong-result", *claim, ours)
     if not (found := difference(pairs, inputs)):
         compared = pairs(inputs).values()
@@ -111,7 +108,7 @@ def _is_unclear(pair: Pair) -> bool:
 
 
 def _other_count(ours: Outcome, theirs: Outcome, name: str) -> tuple[str, str] | None:
-    """A first result with more or fewer elements than that of a reference which has agreed."""
+    """A first result with another number of elements than torch's, which is never padded."""
     for one, other in zip(ours.outputs[:1], theirs.outputs, strict=False):
         if one.values.size != other.values.size:
             shapes = f"has shape {one.values.shape} where `{name}` gives {other.values.shape}"

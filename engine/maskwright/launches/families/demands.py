@@ -45,7 +45,9 @@ class Demands:
         noted = self.about(family := replace(family, roomy=frozenset(roomy - {""})))
         is_sound = all(each.is_sound for each in self.attempt.checked)
         misread = (c for c in noted.fitting if is_sound and not c.holds(family.values))
-        return self.about(replace(family, misread=frozenset(misread), twins=(*self._twins(),)))
+        return self.about(
+            replace(family, misread=frozenset(misread), shown=(*self._twins(), *self._roofs()))
+        )
 
     def _twins(self) -> Iterator[Condition]:
         """Tensors that begin with the same axes share those, unless the code reads both sizes."""
@@ -53,10 +55,24 @@ class Demands:
         for name, tensor in self.family.tensors.items():
             for at, size in enumerate(self.family.layouts[name].shape * (len(tensor.shape) > 2)):
                 axes.setdefault(tensor.shape[: at + 1], []).append(size)
+        tested = all_of(g.condition for g in self.attempt.guards if g.is_branch).symbols
         for group in axes.values():
-            read = [each for each in group if each.atom in self.used] or group[:1]
+            read = [s for s in group if s.atom in self._given_to_kernels | tested] or group[:1]
             if len(read) == 1:  # else which one it goes with is for the kernels to tell
                 yield from (each.equals(read[0]) for each in group if each not in read)
+
+    def _roofs(self) -> Iterator[Condition]:
+        """The longest sequence stays within the outer axes that it nearly fills."""
+        layouts = (
+            self.family.layouts[n] for n, t in self.family.tensors.items() if not t.holds_indices
+        )
+        axes = [size for layout in layouts for size in layout.shape[:-1]]
+        for name, role in self.family.roles.items():
+            if role.kind in ("offsets", "lengths"):
+                longest = self.number(size := largest_of(name, role))
+                yield from (
+                    size.at_most(a) for a in axes if longest <= self.number(a) < 2 * longest
+                )
 
     def span_of(self, checked: AnalysedLaunch, index: int) -> Span:
         return self._workspace.span_of(checked.launch, checked.facts.accesses[index])
@@ -309,7 +325,7 @@ class Demands:
             return None
         if self.family.evidence.is_vouched or self.family.evidence.settled:
             return None
-        if not all(each.holds(values) for each in self.fitting):
+        if self.family.is_unlike_user or not all(each.holds(values) for each in self.fitting):
             return None
         writes = ((i, a) for i in self._read for a in i.accesses if a.kind != "load")
         extents = [need.extent for intent, access in writes for need in intent.needs_of(access)]

@@ -39,7 +39,7 @@ class Family:
     is_real: bool = False  # it goes back to a call of the user's
     roomy: frozenset[str] = frozenset()  # the tensors that the user made larger than is needed
     misread: frozenset[Condition] = frozenset()  # ties that the user's call does without
-    twins: tuple[Condition, ...] = ()  # between axes that the user's call has in common
+    shown: tuple[Condition, ...] = ()  # how the user's call relates sizes that the code does not
 
     @cached_property
     def tensors(self) -> dict[str, Tensor]:
@@ -102,6 +102,15 @@ class Family:
                 found += index_data.possible(name, self.roles, product(layout.shape))
         return [each for each in found if each.symbols <= self.values.keys()]
 
+    @cached_property
+    def expected(self) -> list[Condition]:
+        """Those of `shown` that still speak of its arguments."""
+        return [each for each in self.shown if each.symbols <= self.values.keys()]
+
+    @property
+    def is_unlike_user(self) -> bool:
+        return not all(each.holds(self.values) for each in self.expected)
+
     def owner_of(self, symbol: Atom) -> str:
         """The tensor whose size or stride a symbol is, if any."""
         name = symbol.rpartition(".")[0]
@@ -139,8 +148,8 @@ class Family:
         same = {n for n, t in other.tensors.items() if _rank(self.tensors.get(n)) == len(t.shape)}
         known = {s for s in self.values if self.owner_of(s) in same or s in other.integers}
         required = tuple(each for each in self.required if each.symbols <= known)
-        twins = tuple(each for each in self.twins if each.symbols <= known)
-        return replace(self, call=call, required=required, twins=twins, roles={}).with_roles(roles)
+        shown = tuple(c for c in self.shown if c.symbols <= known | self.contents.keys())
+        return replace(self, call=call, required=required, shown=shown, roles={}).with_roles(roles)
 
     def with_roles(self, roles: Mapping[str, Role]) -> Family:
         """Made-up contents follow the roles. The user's own keep the roles that they play."""

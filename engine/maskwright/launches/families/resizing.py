@@ -121,7 +121,7 @@ class Resizer:
         ragged = [~each for each in demands.unpadded]
         given = [*self._family.possible, *demands.assumed, *demands.path, *required]
         used = [s for group in self._by_weight() for s in group if s not in self._options()]
-        wanted = [*self._family.twins, *demands.coverage, *self._kept(self._options()), *ragged]
+        wanted = [*self._family.expected, *demands.coverage, *self._kept(self._options()), *ragged]
         found = self._solver.solve(given, wanted, least=used)
         return self._family.at(found) if found else None
 
@@ -137,7 +137,7 @@ class Resizer:
 
     def _solved(self, required: Sequence[Condition], wanted: list[Condition]) -> Family | None:
         family = self._family
-        wanted = [*self._family.twins, *wanted]
+        wanted = [*self._family.expected, *wanted]
         follow = self._followers(wanted, all_of((*required, *family.required)).symbols)
         given = [each.substituted(follow) for each in (*family.possible, *required)]
         own = (

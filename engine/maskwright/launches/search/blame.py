@@ -80,7 +80,11 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
         return Why.GUESS_DTYPE()
     if intent and facts.fault.offset < 0 and _steps_back(demands, intent, index):
         return None
-    if intent is None or intent.layout(view).source in demands.family.roomy:
+    if (
+        not intent
+        or demands.family.is_unlike_user
+        or intent.layout(view).source in demands.family.roomy
+    ):
         return Why.GUESS_UNRELATED(view.name)
     if not all((a % b).equals(0).holds(demands.family.values) for a, b in demands.divisions):
         return Why.GUESS_REMAINDER()
@@ -107,7 +111,7 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
     is_tail = prod(facts.tile) > 1 and not facts.fault.whole_tile
     loads = reachable(controls(intent.kernel.accesses[index]))
     lacks_mask = is_tail and (bool(facts.fault.unmasked_axes) or not facts.masked)
-    if demands.family.call.grid and evidence.has_callers and not lacks_mask:
+    if demands.family.call.grid and (evidence.has_callers or evidence.settled) and not lacks_mask:
         return Why.GUESS_UNRELATED(view.name)  # its launcher keeps its constants in step
     is_indirect = any(node.op in READS for node in loads)
     if not is_indirect and (short or not view.is_dense):

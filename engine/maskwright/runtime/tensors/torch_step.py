@@ -24,6 +24,8 @@ from maskwright.runtime.tensors.storage import Storage, Tensor, TorchLayout, all
 _SCATTERING = names("index_put_ _index_put_impl_ scatter_ index_copy_ index_fill_ masked_fill_")
 # Each element of the result is that of their last tensor argument, known or not.
 _COPYING = names("_to_copy clone copy_")
+# CUDA keeps their sums in float32, where the CPU keeps them in the tensors' own type.
+_SUMMING_IN_FLOAT32 = names("nll_loss_forward nll_loss2d_forward embedding_dense_backward prod")
 
 
 @dataclass(slots=True)
@@ -89,6 +91,8 @@ class TorchStep:
 
         args, kwargs = mapped((self.args, self.kwargs), Operand, tensor)
         varies = self._variation()
+        if self.operator.name in _SUMMING_IN_FLOAT32 and not self.targets:
+            args, kwargs = mapped((args, kwargs), torch.Tensor, _widened)
         try:
             returned = self._seeded(args, kwargs)
         except RuntimeError as error:
@@ -175,6 +179,10 @@ def scatters(operator: Operator, args: Any, kwargs: dict[str, Any]) -> bool:
     if operator.name not in _SCATTERING or kwargs.get("reduce"):
         return False
     return not ("index_put" in operator.name and len(args) > 3 and args[3])  # accumulates
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
 
 
 def _laid_out(value: Tensor, layout: TorchLayout, nbytes: int) -> Storage:
