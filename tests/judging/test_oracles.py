@@ -397,3 +397,17 @@ def test_a_reference_that_a_test_picks_in_a_branch_is_not_taken(tmp_path):
     """
     report = judged(tmp_path, "value", flipped)
     assert not (report.findings or report.wrappers[0].reference)
+
+
+def test_a_recurrence_that_diverges_on_random_values_is_no_fault(tmp_path):
+    grown = """
+    def grown(x):
+        for _ in range(12):
+            x = mapped(x)
+        return x
+
+    # maskwright: example grown(f16[3, 40])
+    """
+    square = "(value.to(tl.float32) * value * 9 - value * 2 * value).to(value.dtype)"
+    report = judged(tmp_path, square, grown)
+    assert not [each for each in report.findings if "`grown`" in each.message]

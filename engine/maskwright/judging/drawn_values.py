@@ -18,6 +18,7 @@ class Inputs(NamedTuple):
 
     seed: int = 0
     signs: Signs = "usual"  # as its name suggests, and else of both kinds
+    size: float = 1.0  # of all tensors' values
     nudge: float = 0.0  # the relative size of a random change to every value, as by rounding
     scaled: tuple[str, float] = ("", 1.0)
     moved: tuple[str, float] = ("", 0.0)  # so far along `direction`
@@ -33,6 +34,7 @@ class Inputs(NamedTuple):
         found, sign = self._drawn(name, shape), self._sign(name, shape)
         if sign:
             found = sign * (0.5 + 0.4 * np.tanh(found))
+        found = found * self.size
         if self.nudge:
             found = found * (1 + self.nudge * self._drawn(f"nudge {name}", shape))
         if name == self.scaled[0]:

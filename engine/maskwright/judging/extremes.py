@@ -17,6 +17,7 @@ from maskwright.launches.families.family import Family
 from maskwright.runtime.tensors.readout import Flags
 
 _SCALE = 100.0  # activations reach this in large models
+_SMALL, _MOST_SENSIBLE = 0.05, 1e10
 # A series or a clamp shows at the first, and a misplaced epsilon at the second.
 _OTHER_SCALES = (4.0, 0.004)
 
@@ -39,7 +40,8 @@ def with_large_values(reference: Reference | None, hearing: Hearing, family: Fam
         code, other = "unstable-result", "float32 gives"
 
         def pairs(inputs: Inputs) -> dict[str, Pair]:
-            return alike(hearing.run(call, inputs), hearing.run(wide, inputs))
+            found = alike(hearing.run(call, inputs), hearing.run(wide, inputs))
+            return {} if any(map(_has_diverged, found.values())) else found
     else:
         return False
     if found := difference(pairs, inputs, _is_lost):
@@ -70,6 +72,11 @@ def _first_floats(family: Family) -> str:
     return next((n for n, t in family.tensors.items() if not t.holds_indices), "")
 
 
+def _has_diverged(pair: Pair) -> bool:
+    """Whether even float32 gives numbers that no data does, as an unstable recurrence will."""
+    return bool((np.abs(pair.theirs.values[pair.theirs.known]) > _MOST_SENSIBLE).any())
+
+
 def _is_not_finite(pair: Pair) -> Flags:
     return ~np.isfinite(pair.ours.values)
 
@@ -98,9 +105,9 @@ def for_nan(hearing: Hearing, family: Family) -> Verdict:
         wrong = np.isnan(pair.ours.values) & pair.ours.known
         if not wrong.any():
             continue
-        others = (
-            hearing.run(call, each) for each in (Inputs(1, "positive"), Inputs(2, "negative"))
-        )
+        # A recurrence may diverge with either sign, but not on small values.
+        drawn = Inputs(1, "positive"), Inputs(2, "negative"), Inputs(3, size=_SMALL)
+        others = (hearing.run(call, each) for each in drawn)
         results = (each.results.get(name) for each in others)
         is_fixed = all(r and np.array_equal(np.isnan(r.values) & r.known, wrong) for r in results)
         if not is_fixed or has_made_up_indices(family) or not pair.ours.writer:

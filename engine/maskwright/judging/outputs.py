@@ -29,8 +29,12 @@ def against_reference(reference: Reference, hearing: Hearing, family: Family) ->
     if ours.failure or not (ours.launches or reference.is_declared):
         return False
     hearing.gap = hearing.gap or ours.gap
+    # Results of torch are never padded, as those of another reference that has agreed may be.
     claim = _other_count(ours, theirs, name) if reference.is_namesake else None
     if claim := _other_form(ours, theirs, call, name) if reference.is_declared else claim:
+        # Where a kernel only needs a product, resizing may have swapped the axes of an argument.
+        if family.shown and reference.is_declared and _other_count(ours, theirs, name):
+            return False
         return Objection("wrong-result", *claim, ours)
     if not (found := difference(pairs, inputs)):
         compared = pairs(inputs).values()
@@ -108,7 +112,7 @@ def _is_unclear(pair: Pair) -> bool:
 
 
 def _other_count(ours: Outcome, theirs: Outcome, name: str) -> tuple[str, str] | None:
-    """A first result with another number of elements than torch's, which is never padded."""
+    """A first result with another number of elements than the reference's."""
     for one, other in zip(ours.outputs[:1], theirs.outputs, strict=False):
         if one.values.size != other.values.size:
             shapes = f"has shape {one.values.shape} where `{name}` gives {other.values.shape}"

@@ -1,6 +1,7 @@
 """The order in which the oracles get a wrapper's calls."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -125,7 +126,12 @@ class Schedule:
     def _computable(self) -> list[Family]:
         """The user's calls and those in float32 first, since that shows the smallest errors."""
         trials = self.hearing.trials
-        known = sorted(self.families, key=lambda each: not (each.is_real or _is_wide(each)))
+        noted = (
+            replace(each, evidence=each.evidence._replace(has_callers=reading.has_callers))
+            for each in self.families
+            for reading in [self._signature(each.call).reading]
+        )
+        known = sorted(noted, key=lambda each: not (each.is_real or _is_wide(each)))
         found = list(filter(None, (variants.small_enough(trials, each) for each in known)))
         is_costly = all(cases.elements(each.call) > _QUICK_ELEMENTS for each in found)
         if known and (is_costly or len(found) < len(known)):

@@ -1,5 +1,6 @@
 """What the launches of one call ask of its arguments."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -46,7 +47,11 @@ class Demands:
         is_sound = all(each.is_sound for each in self.attempt.checked)
         misread = (c for c in noted.fitting if is_sound and not c.holds(family.values))
         return self.about(
-            replace(family, misread=frozenset(misread), shown=(*self._twins(), *self._roofs()))
+            replace(
+                family,
+                misread=frozenset(misread),
+                shown=(*self._twins(), *self._orders(), *self._roofs()),
+            )
         )
 
     def _twins(self) -> Iterator[Condition]:
@@ -60,6 +65,16 @@ class Demands:
             read = [s for s in group if s.atom in self._given_to_kernels | tested] or group[:1]
             if len(read) == 1:  # else which one it goes with is for the kernels to tell
                 yield from (each.equals(read[0]) for each in group if each not in read)
+
+    def _orders(self) -> Iterator[Condition]:
+        """Of two tensors that are alike but for one outer axis, the shorter stays no longer."""
+        tensors, layouts = self.family.tensors, self.family.layouts
+        for one, other in itertools.permutations(tensors, 2):
+            short, long = tensors[one].shape, tensors[other].shape
+            if len(short) == len(long) > 2 and short[-1] == long[-1] and short < long:
+                at, *more = (n for n, size in enumerate(short) if size != long[n])
+                if not more and layouts[other].shape[at].atom in self.used:
+                    yield layouts[one].shape[at].at_most(layouts[other].shape[at])
 
     def _roofs(self) -> Iterator[Condition]:
         """The longest sequence stays within the outer axes that it nearly fills."""

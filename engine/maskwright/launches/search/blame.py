@@ -246,7 +246,8 @@ def _is_accident(tree: Tree, failure: Rejection, made: Decision | None) -> bool:
         return failure.is_a(AttributeError) and 1 in failure.constants.values()
     if made.aspect == "dtype":
         return _takes_halves(tree, failure, made)
-    return made.subject == goals.ODD_TILE or _lacks_argument(failure)
+    is_open = not tree.signature.reading.has_callers  # they may pass round sizes alone
+    return (made.subject == goals.ODD_TILE and is_open) or _lacks_argument(failure)
 
 
 def _lacks_argument(failure: Rejection | None) -> bool:
