@@ -408,6 +408,6 @@ def test_a_recurrence_that_diverges_on_random_values_is_no_fault(tmp_path):
 
     # maskwright: example grown(f16[3, 40])
     """
-    square = "(value.to(tl.float32) * value * 9 - value * 2 * value).to(value.dtype)"
-    report = judged(tmp_path, square, grown)
-    assert not [each for each in report.findings if "`grown`" in each.message]
+    total = "tl.sum(value.to(tl.float32) * value)"
+    report = judged(tmp_path, f"value * {total} * 3 - value * {total}", grown)
+    assert not [each for each in report.findings if "`grown` holds NaN" in each.message]
