@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from maskwright.judging.suite.sizes import Axes, changed, ragged, shortened
+from maskwright.judging.suite.other_sizes import Axes, changed, ragged, shortened
 from support.sources import Project
 
 OPS = """

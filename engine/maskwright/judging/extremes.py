@@ -12,12 +12,12 @@ from maskwright.judging.hearing import Hearing, Objection, Verdict
 from maskwright.judging.outcomes import Outcome
 from maskwright.judging.outputs import pairs_with
 from maskwright.judging.references import Reference
-from maskwright.judging.tolerance import Difference, Pair, alike, difference
+from maskwright.judging.tolerance import MOST_SENSIBLE, Difference, Pair, alike, difference
 from maskwright.launches.families.family import Family
 from maskwright.runtime.tensors.readout import Flags
 
 _SCALE = 100.0  # activations reach this in large models
-_SMALL, _MOST_SENSIBLE = 0.05, 1e10
+_SMALL = 0.05
 # A series or a clamp shows at the first, and a misplaced epsilon at the second.
 _OTHER_SCALES = (4.0, 0.004)
 
@@ -74,7 +74,7 @@ def _first_floats(family: Family) -> str:
 
 def _has_diverged(pair: Pair) -> bool:
     """Whether even float32 gives numbers that no data does, as an unstable recurrence will."""
-    return bool((np.abs(pair.theirs.values[pair.theirs.known]) > _MOST_SENSIBLE).any())
+    return bool((np.abs(pair.theirs.values[pair.theirs.known]) > MOST_SENSIBLE).any())
 
 
 def _is_not_finite(pair: Pair) -> Flags:

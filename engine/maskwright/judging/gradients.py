@@ -1,6 +1,5 @@
 """Holds a backward pass against a reference's, or against differences of its own forward pass."""
 
-import math
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from maskwright.judging.drawn_values import Inputs
 from maskwright.judging.hearing import Hearing, Objection, Verdict
 from maskwright.judging.outcomes import Outcome, Side, gradient_name
 from maskwright.judging.references import Reference
-from maskwright.judging.tolerance import Pair, beyond_rounding, difference, paired
+from maskwright.judging.tolerance import MOST_SENSIBLE, Pair, beyond_rounding, difference, paired
 from maskwright.launches.families.family import Family
 from maskwright.model.call import Call
 from maskwright.model.reasons import Why
@@ -180,7 +179,7 @@ def _slope(
         size = float(np.linalg.norm(after))
     error = _NOISE * (float(np.linalg.norm(slopes[0] - slopes[-1])) + rounding * size / step)
     value = float(slopes[-1].sum())
-    return _Slope(value, error) if math.isfinite(value + error) else None
+    return _Slope(value, error) if abs(value) + error < MOST_SENSIBLE else None
 
 
 def _without_ignored(

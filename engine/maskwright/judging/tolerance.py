@@ -12,6 +12,7 @@ from maskwright.model.mismatch import Elements
 from maskwright.runtime.tensors.comparisons import FEWEST_FLOATS, FEWEST_INTEGERS
 from maskwright.runtime.tensors.readout import Flags, Numbers, Reading
 
+MOST_SENSIBLE = 1e10  # larger results mean that random inputs have left the code's domain
 _ROUNDINGS, _LEAST_ALLOWED, _MOST_ALLOWED = 16, 2e-3, 0.3
 _LEAST_NUDGE = 2**-10  # a reference may round to fewer bits than it is given
 _NOISE = 4  # times what a nudge does to a result

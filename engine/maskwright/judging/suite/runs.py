@@ -11,8 +11,8 @@ import pytest
 import torch
 
 from maskwright.judging.outcomes import Outcome, Runner
-from maskwright.judging.suite import sizes
-from maskwright.judging.suite.sizes import Axes, Change
+from maskwright.judging.suite import other_sizes
+from maskwright.judging.suite.other_sizes import Axes, Change
 from maskwright.launches.search.trials import Trials
 from maskwright.launches.testing.choosing import CaseGroup, size_of
 from maskwright.launches.testing.pytest_plugin import QuietPlugin, case_groups, run_pytest
@@ -125,9 +125,11 @@ class Comparer(QuietPlugin):
             if tested and tested.mismatch:
                 return
             yield True
-            numbers = {*sizes.integers(sizes.changed(_parameters(item), change))}
-            for more in sizes.ragged(numbers, run.axes(numbers)) if tested else ():
-                now = {n: change.get(n, n) for n in (*change, *sizes.integers(_parameters(item)))}
+            numbers = {*other_sizes.integers(other_sizes.changed(_parameters(item), change))}
+            for more in other_sizes.ragged(numbers, run.axes(numbers)) if tested else ():
+                now = {
+                    n: change.get(n, n) for n in (*change, *other_sizes.integers(_parameters(item)))
+                }
                 both = {old: more.get(n, n) for old, n in now.items() if more.get(n, n) != old}
                 other = self._judged(item, both, self._run(item, both), is_ragged=True)
                 if other and other.mismatch:
@@ -136,16 +138,16 @@ class Comparer(QuietPlugin):
 
     def _fitted(self, item: Any) -> tuple[Change, _Run]:
         """A run with the first sizes that are quick: its own, shorter ones, and fewer of those."""
-        given = {*sizes.integers(_parameters(item))}
-        numbers = given | {*sizes.integers(item.function.__code__)}
+        given = {*other_sizes.integers(_parameters(item))}
+        numbers = given | {*other_sizes.integers(item.function.__code__)}
         is_large = size_of(_parameters(item)) > _LARGE_CASE
-        change = sizes.shortened(numbers, Axes()) if is_large else {}
+        change = other_sizes.shortened(numbers, Axes()) if is_large else {}
         run = self._run(item, change)
         for is_last in (False, True):
             axes = run.axes({change.get(n, n) for n in given})
             outer = frozenset(n for n in given if is_last and change.get(n, n) in axes.outer)
             last = frozenset(n for n in numbers if change.get(n, n) in axes.last)
-            smaller = sizes.shortened(numbers, Axes(outer, last))
+            smaller = other_sizes.shortened(numbers, Axes(outer, last))
             if run.is_slow and smaller != change:
                 change, run = smaller, self._run(item, smaller)
         return change, run
@@ -210,11 +212,14 @@ def _parameters(item: Any) -> dict[str, Any]:
 @contextmanager
 def _resized(item: Any, change: Change) -> Iterator[None]:
     """A small constant in the body may be anything, so only long ones change there."""
-    parameters, long = _parameters(item), {n: new for n, new in change.items() if n > sizes.LONGEST}
+    parameters, long = (
+        _parameters(item),
+        {n: new for n, new in change.items() if n > other_sizes.LONGEST},
+    )
     live = item.callspec.params if parameters else {}
     function, code = item.function, item.function.__code__
-    live.update(sizes.changed(parameters, change))
-    function.__code__ = sizes.changed(code, long)
+    live.update(other_sizes.changed(parameters, change))
+    function.__code__ = other_sizes.changed(code, long)
     try:
         yield
     finally:
