@@ -115,7 +115,8 @@ class Schedule:
         )
         families[1:1] = variants.more_general(hearing.trials, widest)
         richest = min(families, key=_cost)
-        families[1:1] = variants.enlarged(hearing.trials, richest) if self.references else ()
+        for tiny in (richest, *families[: families[0] is not richest]) if self.references else ():
+            families[1:1] = variants.enlarged(hearing.trials, tiny)
         yield from self._with_references(families)
         if self.old:
             yield from self._with_committed(self.old, families)
