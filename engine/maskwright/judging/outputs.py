@@ -75,10 +75,10 @@ def pairs_with(reference: Reference, hearing: Hearing, call: Call) -> Pairs:
 
 def why_unused(reference: Reference, hearing: Hearing, call: Call) -> Reason | None:
     """None for a function that was only found, and turns out to be no reference."""
-    name, inputs = reference.side.name, hearing.inputs_for(call, reference.side)
-    ours, theirs = hearing.run(call, inputs), hearing.run(call, inputs, reference.side)
     if reference.is_namesake:
         return None
+    name, inputs = reference.side.name, hearing.inputs_for(call, reference.side)
+    ours, theirs = hearing.run(call, inputs), hearing.run(call, inputs, reference.side)
     if not reference.is_declared:
         is_rival = pairs_with(reference, hearing, call)(inputs) and not _shares_kernels(
             ours, theirs

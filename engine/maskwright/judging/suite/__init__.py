@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from maskwright.judging import cases
@@ -22,6 +23,7 @@ from maskwright.model.reasons import Why
 from maskwright.model.report import WrapperSummary
 from maskwright.runtime.fork import Task
 from maskwright.workspace.digests import definition
+from maskwright.workspace.wrappers import Wrapper
 
 if TYPE_CHECKING:
     from maskwright.judging.suite.runs import Tested
@@ -103,7 +105,11 @@ class Suite:
 
     def _wrappers_in(self, run: "Tested") -> list[str]:
         own = {each.name for each in run.kernels if each.place.path == self._check.job.path}
-        return [each.function for each in own_wrappers(self._check) if each.kernels & own]
+        return [each.function for each in self._wrappers if each.kernels & own]
+
+    @cached_property
+    def _wrappers(self) -> list[Wrapper]:
+        return own_wrappers(self._check)
 
     def _work(self, send: Callable[[object], None]) -> None:
         from maskwright.judging.suite.runs import Comparer  # it needs pytest
