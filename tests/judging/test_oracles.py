@@ -411,3 +411,52 @@ def test_a_recurrence_that_diverges_on_random_values_is_no_fault(tmp_path):
     total = "tl.sum(value.to(tl.float32) * value)"
     report = judged(tmp_path, f"value * {total} * 3 - value * {total}", grown)
     assert not [each for each in report.findings if "`grown` holds NaN" in each.message]
+
+
+@pytest.mark.parametrize(
+    ("call", "severity"), [("", "hint"), ("ends(i32([1, 2, 3]), i32([4, 4, 5]))", "warning")]
+)
+def test_integers_from_made_up_indices_that_go_together(tmp_path, call, severity):
+    text = f"""
+        @triton.jit
+        def ends_kernel(ids, other_ids, out):
+            at = tl.program_id(0)
+            tl.store(out + at, tl.load(ids + at) + tl.load(other_ids + at))
+
+        def ends(ids, other_ids):
+            assert ids.dim() == 1 and ids.shape == other_ids.shape
+            out = torch.empty_like(ids)
+            ends_kernel[(len(ids),)](ids, other_ids, out)
+            return out
+
+        def ends_ref(ids, other_ids):
+            return ids + other_ids + 1
+
+        {call and "# maskwright: example " + call}
+    """
+    assert codes(report_of(write(tmp_path, text), JUDGED)) == [("wrong-result", severity)]
+
+
+@pytest.mark.parametrize(("name", "count"), [("naive_heads", 0), ("naive_add_heads", 1)])
+def test_a_loosely_named_reference_may_line_up_unequal_lengths_otherwise(tmp_path, name, count):
+    text = f"""
+        @triton.jit
+        def add_kernel(q, k, out, skipped):
+            at = tl.program_id(0) * 8 + tl.arange(0, 8)
+            tl.store(out + at, tl.load(q + at) + tl.load(k + skipped * 8 + at))
+
+        def add_heads(q, k):
+            assert q.shape[::2] == k.shape[::2] == (1, 8) and q.shape[1] <= k.shape[1]
+            q, k, out = q.contiguous(), k.contiguous(), floats(*q.shape)
+            add_kernel[(q.shape[1],)](q, k, out, k.shape[1] - q.shape[1])
+            return out
+
+        def {name}(q, k, unused=None):
+            return q + k[:, : q.shape[1]]
+
+        # maskwright: example add_heads(f32[1, 20, 8], f32[1, 20, 8])
+        # maskwright: example add_heads(f32[1, 5, 8], f32[1, 20, 8])
+    """
+    report = report_of(write(tmp_path, text), JUDGED)
+    assert report.wrappers[0].reference == name
+    assert codes(report) == [("wrong-result", "warning")] * count

@@ -1,10 +1,18 @@
 """Proofs for all sizes, and the calls that the search makes up."""
 
+from dataclasses import replace
 from unittest import mock
 
+import numpy as np
 import pytest
 
+from maskwright.analysis.proofs.queries import Solver
+from maskwright.launches.families.family import Family
+from maskwright.launches.families.resizing import Resizer
 from maskwright.launches.search.trials import Trials
+from maskwright.model.cache import Cache
+from maskwright.model.call import Call, Tensor
+from maskwright.model.traces import Role
 from support.advice import checked, fixed, headline, quiet, report_of, write
 from support.sources import GAIN, PICK, SCALE, check_text, findings, sources, verdicts
 
@@ -357,3 +365,49 @@ def test_resized_calls_keep_what_the_users_call_shows(tmp_path):
         x, gate = family.tensors["x"], family.tensors["gate"]
         assert x.shape == gate.shape
         assert family.contents["starts.diff().max()"] <= x.shape[1]
+
+
+@pytest.mark.parametrize(("bound", "count"), [("ROWS", 1), ("n", 0)])
+def test_a_table_may_be_longer_where_an_assert_says_so(tmp_path, bound, count):
+    text = f"""
+        @triton.jit
+        def kernel(x, table, n, ROWS: tl.constexpr):
+            at = tl.program_id(0) * 32 + tl.arange(0, 32)
+            inside = at < {bound}
+            tl.store(x + at, tl.load(table + at, inside), inside)
+
+        def run(x, table):
+            assert len(table) >= len(x)
+            kernel[(triton.cdiv(len(x), 32),)](x, table, len(x), len(table))
+
+        run(floats(128), floats(128))
+    """
+    report = report_of(write(tmp_path, text), ("size-dependent",))
+    assert [each.code for each in report.findings] == ["size-dependent"] * count
+    related = [each.message for finding in report.findings for each in finding.related]
+    assert related.count("its mask is made here") == count
+
+
+def test_packed_sequences_fill_a_single_batch():
+    def packed(shape, *offsets):
+        data = np.array(offsets, np.int32).tobytes()
+        ends = replace(Tensor.dense("int32", (len(offsets),)), data=data)
+        call = Call("", "run", {"x": Tensor.dense("float32", shape), "ends": ends})
+        return Family(call, {"ends": Role("offsets")}).is_packed_whole
+
+    assert packed((1, 9, 4), 0, 2, 9) and packed((9, 4), 0, 9)
+    assert not packed((2, 9, 4), 0, 2, 9) and not packed((1, 9, 4), 0, 1)
+
+
+def test_equal_axes_stay_equal_when_a_call_is_renamed():
+    shapes = {"q": (2, 512, 8, 64), "k": (2, 512, 2, 64), "gate": (2, 512, 8)}
+    tensors = {name: Tensor.dense("float32", shape) for name, shape in shapes.items()}
+    family = Family(Call("", "run", {**tensors, "tile": 64}), is_real=True)
+    demands = mock.Mock(family=family, path=[], used=frozenset(family.values), assumed=[])
+    renamed = Resizer(Solver(Cache()), demands).renamed()
+    assert [each.shape for each in renamed.call.tensors()] == [
+        (2, 137, 8, 88),
+        (2, 137, 2, 88),
+        (2, 137, 8),
+    ]
+    assert renamed.call.part("tile") == 64

@@ -71,6 +71,12 @@ def has_made_up_indices(family: Family) -> bool:
     return not (family.is_real or is_plain)
 
 
+def may_break_invariants(family: Family) -> bool:
+    """Whether made-up indices go with others, or stand in for those that callers compute."""
+    count = sum(each.holds_indices for each in family.tensors.values())
+    return has_made_up_indices(family) and (count > 1 or family.evidence.has_callers)
+
+
 def untried_first(families: Iterable[Family]) -> Iterator[Family]:
     """After the first, each next call is the one with the most options that none before had."""
     left, tried = list(families), set[tuple[str, str]]()

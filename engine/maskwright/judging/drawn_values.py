@@ -25,6 +25,7 @@ class Inputs(NamedTuple):
     # A part of a tensor, by its first index and whether only its last row, and the value there.
     spoiled: tuple[str, int, bool, float] = ("", 0, False, 0.0)
     config: int = 0  # the autotune config that wins
+    zeroes_empty: bool = False  # what `torch.empty` gives is zero, and not unknown
     backward: bool = False
     silent: frozenset[int] = frozenset()  # the outputs whose incoming gradient is zero
     transposes_gradients: bool = False  # in memory

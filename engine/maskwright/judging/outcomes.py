@@ -104,7 +104,9 @@ class Runner:
         with (
             self.counting(outcome),
             session.listening(outcome),
-            session.computing(inputs.config, self.seconds) as state,
+            session.computing(
+                inputs.config, self.seconds, zeroes_empty=inputs.zeroes_empty
+            ) as state,
         ):
             try:
                 with (

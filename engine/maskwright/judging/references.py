@@ -27,18 +27,25 @@ class Reference(NamedTuple):
     path: str = ""  # of another file that it was read from
     equation: str = ""  # of the comment that declares it
     is_namesake: bool = False  # a function of torch, which only its name suggests
+    is_loose: bool = False  # it may have been written for another function
 
     def confirmed_by(self, call: Call) -> "Reference":
-        """A namesake is trusted only at the ranks that agreed: it may treat others differently."""
-        ranks = _ranks(call)
+        """A loose one is trusted only on calls like the one that agreed.
+
+        It may treat other ranks differently, or line up unequal sequences at their other end.
+        """
+        known = _shapes(call)
 
         def run(other: Call, values: dict[str, Any]) -> Any:
-            for name, rank in _ranks(other).items():
-                if ranks.get(name, rank) != rank:
+            lengths: dict[tuple[int, ...], int] = {}
+            for name, shape in _shapes(other).items():
+                before, length = known.get(name, shape), max(shape[:-1], default=0)
+                is_apart = len(shape) > 2 and lengths.setdefault(before, length) != length
+                if is_apart or (self.is_namesake and len(before) != len(shape)):
                     raise Unfit(name)
             return self.side.run(other, values)
 
-        return self._replace(side=Side(self.side.name, run)) if self.is_namesake else self
+        return self._replace(side=Side(self.side.name, run)) if self.is_loose else self
 
 
 class Finder:
@@ -69,7 +76,7 @@ class Finder:
                 text = f"{function}({', '.join(names)}) == {name}({given})"
                 is_here = not source and list(names) == [p.name for p in ours[: len(names)]]
                 is_declared = is_named and is_same and source not in far
-                found = Reference(side, is_declared, text * is_here, source)
+                found = Reference(side, is_declared, text * is_here, source, is_loose=not is_named)
                 ranked.append((found.is_declared + is_named + len(shared) / len(other), found))
         best = [found for _, found in sorted(ranked, key=lambda each: -each[0])]
         return best[: 1 if best and best[0].is_declared else _MOST_FOUND]
@@ -157,8 +164,8 @@ class Finder:
         return definitions(outline.tree, outline.source.path, wanted, own)
 
 
-def _ranks(call: Call) -> dict[str, int]:
-    return {name: len(leaf.shape) for name, leaf in call.leaves() if isinstance(leaf, Tensor)}
+def _shapes(call: Call) -> dict[str, tuple[int, ...]]:
+    return {name: leaf.shape for name, leaf in call.leaves() if isinstance(leaf, Tensor)}
 
 
 def _parameters(node: ast.FunctionDef) -> list[inspect.Parameter]:

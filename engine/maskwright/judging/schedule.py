@@ -6,7 +6,16 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from maskwright.judging import cases, committed, extremes, gradients, invariance, outputs, variants
+from maskwright.judging import (
+    cases,
+    committed,
+    extremes,
+    gradients,
+    invariance,
+    outputs,
+    splits,
+    variants,
+)
 from maskwright.judging.declarations import PREFIX
 from maskwright.judging.drawn_values import Inputs
 from maskwright.judging.hearing import Hearing, Test
@@ -25,6 +34,7 @@ from maskwright.workspace.digests import definition
 
 _MOST_TRIED = 4  # calls on which a reference that was only found may agree
 _ENOUGH_ELEMENTS, _QUICK_ELEMENTS = 1000, 1 << 17
+_TILE = 16
 _MOST_DIFFERENCED, _MOST_UNREFERENCED = 3, 8
 
 
@@ -207,7 +217,7 @@ class Schedule:
             yield (has_passed := self._hold("wrong-result", Oracle.REFERENCE, forward, family))
             agreeing += [family] * has_passed
             yield from backward(agreeing) if has_passed and len(agreeing) == 1 else ()
-        yield from backward(agreeing[1:])
+        yield from backward(sorted(agreeing[1:], key=_is_round))
 
     def _without_references(self, families: list[Family]) -> Iterator[object]:
         passed, code = self.hearing.passed, "unstable-result"
@@ -227,6 +237,8 @@ class Schedule:
             )
         yield unstable(Oracle.REPEAT, invariance.when_run_again, typical)
         yield unstable(Oracle.CONFIG, invariance.with_other_configs, typical)
+        for name, odd in splits.with_odd_options(self._signature(typical.call), typical):
+            yield unstable(Oracle.SPLIT, partial(splits.against_round_values, name), odd)
         half = next((each for each in families if _first_type(each) == "float16"), None)
         for family in filter(None, (half, typical if reference and typical is not half else None)):
             large = partial(extremes.with_large_values, reference)
@@ -255,6 +267,11 @@ def _cost(family: Family) -> tuple[int, bool, int]:
     """Least for a small call in float32 that still has enough values."""
     count = cases.elements(family.call)
     return max(_ENOUGH_ELEMENTS - count, 0), not _is_wide(family), count
+
+
+def _is_round(family: Family) -> bool:
+    """Whether its sizes fill their tiles, as those that its author has tried mostly do."""
+    return all(n < _TILE or n % _TILE == 0 for n in family.values.values())
 
 
 def _first_type(family: Family) -> str:

@@ -15,7 +15,7 @@ from maskwright.judging.cases import (
     untried_first,
 )
 from maskwright.launches.evidence.parameters import Signature
-from maskwright.launches.families.demands import Demands
+from maskwright.launches.families.demands import APART, Demands
 from maskwright.launches.families.family import Family
 from maskwright.launches.search.decisions import Decider
 from maskwright.launches.search.tree import Tree
@@ -26,7 +26,6 @@ from maskwright.model.sizes import Atom, Condition, Size
 _FEW_ELEMENTS = 32  # so few may agree by chance
 _LEAST_AXIS = 5  # of a call that is made smaller
 _HALVES = ("float16", "bfloat16")
-_APART = 19  # how far two sizes are set from each other, where one only bounds the other
 _MENDS = 6
 
 
@@ -108,7 +107,7 @@ def more_general(trials: Trials, family: Family) -> Iterator[Family]:
             wanted += (part.at_least(2), (whole // part).at_least(2), (whole // part).at_most(3))
     for each in path:
         if each.op == ">=" and len(each.symbols) == 2 and not demands.number(each.size):
-            wanted.append(each.size.at_least(_APART))
+            wanted.append(each.size.at_least(APART))
     if not all(each.holds(family.values) for each in wanted):
         kept = (each for each in demands.fitting if each.holds(family.values))
         other = trials.resizer(demands).meeting(*demands.path, wanted=[*kept, *wanted])

@@ -28,6 +28,7 @@ class Oracle(Enum):
     DIFFERENCE = "finite-difference"
     LAYOUT = "layout"
     CONFIG = "autotune-config"
+    SPLIT = "other-split"
     UNUSED = "unused-memory"
     REPEAT = "second-run"
     RANGE = "large-values"

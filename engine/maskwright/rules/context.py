@@ -10,8 +10,10 @@ from typing import Protocol, TypeVar
 from maskwright.analysis.hardware.ttgir import Compiled
 from maskwright.analysis.written.touched import Reaches, reaches
 from maskwright.display.phrases import launch_phrase
+from maskwright.ir.flatten import kernel_of
 from maskwright.ir.locations import code_digest, place_of
 from maskwright.ir.nodes import Access
+from maskwright.ir.ops import MOVES
 from maskwright.model.budget import Budget, OutOfTime
 from maskwright.model.cache import digest
 from maskwright.model.launch import KernelId, Launch, Place, View
@@ -22,6 +24,7 @@ from maskwright.model.results import (
     Breach,
     BreachKind,
     Results,
+    SiteAccess,
 )
 from maskwright.repair.site import RepairContext
 from maskwright.workspace.origins import is_project_file
@@ -100,6 +103,18 @@ class Context(RepairContext):
         """The innermost of a node's labels that is not in a library, such as Triton's `tl.sum`."""
         places = (place_of(checked.launch, label) for label in labels)
         return next((p for p in places if is_project_file(p.path)), checked.launch.kernel.place)
+
+    def masked(self, visit: SiteAccess) -> tuple[Related, ...]:
+        """The line that makes an access's mask, if that is another than its own."""
+        mask = kernel_of(visit.checked.launch.ir).accesses[visit.number].mask
+        while mask and mask.op in MOVES:
+            mask = mask.args[0]
+        if not mask or visit.access.form != "pointer":
+            return ()
+        span = self.workspace.line_span(self.users_place(visit.checked, mask.labels))
+        site = self.site(visit.checked, visit.number)
+        is_own = span.path == site.path and site.line <= span.line <= site.end_line
+        return () if is_own else (Related(span, "its mask is made here"),)
 
     def launched(
         self, checked: AnalysedLaunch, words: str = "launched here with {}"

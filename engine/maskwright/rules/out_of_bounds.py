@@ -72,7 +72,7 @@ def _violation(context: Context, site: SiteResult, visit: SiteAccess) -> Violati
         lines.append(f"launched at {os.path.basename(launch.stack[0].path)}:{launch.stack[0].line}")
     if checked.call:
         lines.append(f"{_ORIGINS.get(checked.source, checked.source)}: {checked.call}")
-    related = tuple(_related(context, launch, access, fault))
+    related = (*_related(context, launch, access, fault), *context.masked(visit))
     severity: Severity | None = None if _is_error(visit) else "warning"
     shared = visit.first_fault if checked.is_made_up else ""
     picture, trigger = picture_of_reach(view, ranges), trigger_of(checked, symptom_of(visit))

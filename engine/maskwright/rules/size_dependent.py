@@ -34,7 +34,8 @@ def check(context: Context) -> Iterator[Violation]:
             else Remedy()
         )
         message += remedy.cause or "mask the access, or make the wrapper reject such calls"
-        related, cause = context.launched(checked), breach.visit.first_fault
+        related = (*context.launched(checked), *context.masked(breach.visit))
+        cause = breach.visit.first_fault
         picture = picture_of_reach(view, ranges_of(context, breach.visit))
         trigger = trigger_of(checked, symptom_of(breach.visit))
         yield Violation(breach.span, message, related, remedy.fixes, None, cause, picture, trigger)

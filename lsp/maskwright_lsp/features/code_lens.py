@@ -28,6 +28,7 @@ _ORACLES = {
     Oracle.DIFFERENCE: "finite differences",
     Oracle.LAYOUT: "other layouts",
     Oracle.CONFIG: "other configs",
+    Oracle.SPLIT: "other splits",
     Oracle.UNUSED: "NaN in caches",
     Oracle.REPEAT: "a second run",
     Oracle.RANGE: "large values",

@@ -19,6 +19,7 @@ from maskwright.model.traces import Premises, Role, end_of, floors_in, is_free, 
 from maskwright.workspace.files import Workspace
 
 _ROLES = ("indices", "lengths", "prefixes", "starts", "offsets")  # a later one says more
+APART = 19  # how far two sizes are set from each other, where one only bounds the other
 Intents = dict[object, Intent | None]  # shared by all calls, by all that an Intent is made from
 
 
@@ -33,38 +34,43 @@ class Demands:
         """The same launches, with more known of their call."""
         return Demands(family, self.attempt, self._workspace, self._intents)
 
-    def with_lessons(self) -> "Demands":
+    def with_lessons(self, is_fit: bool = False) -> "Demands":
         """The same launches, with what a real call shows for those that are made from it.
 
         Some tensors may be larger than they need be, and some share axes. A tie that the call
-        does not keep, though it is in bounds, was misread.
+        does not keep, though it is in bounds or `is_fit` says that its sizes suit, was misread.
         """
         family, largest = self.family, {need.axes: need for need in self.needs[::-1]}.values()
         spare = (n for n in largest if self.number(n.size) != self.number(n.extent))
         inexact = (n for n in spare if n.extent and n.extent.symbols.isdisjoint(family.contents))
         roomy = {family.owner_of(s) for n in inexact if not self.is_own(n) for s in n.size.symbols}
         noted = self.about(family := replace(family, roomy=frozenset(roomy - {""})))
-        is_sound = all(each.is_sound for each in self.attempt.checked)
-        misread = (c for c in noted.fitting if is_sound and not c.holds(family.values))
+        is_fit = is_fit or all(each.is_sound for each in self.attempt.checked)
+        misread = (c for c in noted.fitting if is_fit and not c.holds(family.values))
         return self.about(
             replace(
                 family,
-                misread=frozenset(misread),
+                misread=family.misread.union(misread),
                 shown=(*self._twins(), *self._orders(), *self._roofs()),
             )
         )
 
     def _twins(self) -> Iterator[Condition]:
-        """Tensors that begin with the same axes share those, unless the code reads both sizes."""
-        axes: dict[tuple[int, ...], list[Size]] = {}
+        """Tensors that begin with the same axes share those, unless the code reads both sizes.
+
+        Among several that it reads, the kernels tell which one goes with another, if they can.
+        """
+        axes: dict[tuple[int, ...], dict[Size, tuple[int, ...]]] = {}
         for name, tensor in self.family.tensors.items():
             for at, size in enumerate(self.family.layouts[name].shape * (len(tensor.shape) > 2)):
-                axes.setdefault(tensor.shape[: at + 1], []).append(size)
+                axes.setdefault(tensor.shape[: at + 1], {})[size] = tensor.shape
         tested = all_of(g.condition for g in self.attempt.guards if g.is_branch).symbols
+        told = all_of(each for each in self.assumed if each.op == "==").symbols
         for group in axes.values():
-            read = [s for s in group if s.atom in self._given_to_kernels | tested] or group[:1]
-            if len(read) == 1:  # else which one it goes with is for the kernels to tell
-                yield from (each.equals(read[0]) for each in group if each not in read)
+            read = [s for s in group if s.atom in self._given_to_kernels | tested] or [*group][:1]
+            for size, shape in group.items():
+                if size not in read and (len(read) == 1 or size.atom not in told):
+                    yield size.equals(max(read, key=lambda each: group[each] == shape))
 
     def _orders(self) -> Iterator[Condition]:
         """Of two tensors that are alike but for one outer axis, the shorter stays no longer."""
@@ -135,6 +141,12 @@ class Demands:
             if not any(_includes(other, need) for other in found):
                 found.append(need)
         return found
+
+    @property
+    def shortfalls(self) -> list[Need]:
+        """The needs that the call does not meet, but for those that look like the code's slips."""
+        short = (n for n in self.needs if self.number(n.extent) > self.number(n.size))
+        return [n for n in short if n.extent and not self._has_margin(n.size, n.extent)]
 
     @cached_property
     def misfits(self) -> list[str]:
@@ -350,6 +362,7 @@ class Demands:
             # Its callers know better how such integers go with the tensors.
             and not (self.family.evidence.has_callers and self.used & self.family.integers.keys())
             and all(not is_free(each) and each.holds(values) for each in self._dividing)
+            and self.family.is_packed_whole
         )
         indices = (name for name, tensor in self.family.tensors.items() if tensor.holds_indices)
         roles = {self.family.roles.get(name, Role("indices")).kind for name in indices}
@@ -421,19 +434,27 @@ class Demands:
 
     @cached_property
     def _axes_alike(self) -> list[frozenset[Atom]]:
-        """For each tensor, its symbols and those that the host code has found equal to them."""
-        equal = [
-            c.symbols
-            for c in self.path
-            if c.op == "==" and len(c.size.terms) == 2 and len(c.symbols) == 2
-        ]
+        """For each tensor, its symbols and those that the host code finds equal or orders."""
+        equal = (c for c in self.path if c.op == "==" and _is_pair(c))
+        related = [each.symbols for each in (*equal, *self._ordered)]
         groups = [
             product((*a.shape, *filter(lambda s: s.terms, a.strides))).symbols
             for a in self.family.layouts.values()
         ]
-        for pair in equal * 2:
+        for pair in related * 2:
             groups = [each | pair if each & pair else each for each in groups]
         return groups
+
+    @cached_property
+    def _ordered(self) -> list[Condition]:
+        """The asserts that one size is at least another, which show that it may be larger."""
+        asserted = {g.condition for g in self.attempt.guards if g.is_certain and g.is_branch}
+        return [c for c in self.path if c.op == ">=" and c in asserted and _is_pair(c)]
+
+    @property
+    def slack(self) -> list[Condition]:
+        """That each size which is only asserted to be at least another is well above it."""
+        return [each.size.at_least(APART) for each in self._ordered]
 
     @cached_property
     def _read(self) -> list[Intent]:
@@ -456,6 +477,10 @@ def form_of(launch: Launch) -> object:
     sizes = origins and (*origins.integers.items(), *origins.layouts.items(), origins.grid)
     scalars = tuple(each for each in launch.arguments if isinstance(each, Scalar))
     return code_digest(launch.ir), sizes, scalars, origins and origins.path
+
+
+def _is_pair(condition: Condition) -> bool:
+    return len(condition.size.terms) == len(condition.symbols) == 2
 
 
 def _includes(larger: Need, smaller: Need) -> bool:

@@ -111,6 +111,14 @@ class Family:
     def is_unlike_user(self) -> bool:
         return not all(each.holds(self.values) for each in self.expected)
 
+    @property
+    def is_packed_whole(self) -> bool:
+        """Whether its offsets, if any, end where the first float tensor does, as a single batch."""
+        shape = next((t.shape for t in self.tensors.values() if not t.holds_indices), None)
+        ends = [end_of(name, role) for name, role in self.roles.items() if role.kind == "offsets"]
+        length = next((n for n in shape or () if n > 1), 1)
+        return not (shape and ends) or any(end.value(self.values) == length for end in ends)
+
     def owner_of(self, symbol: Atom) -> str:
         """The tensor whose size or stride a symbol is, if any."""
         name = symbol.rpartition(".")[0]

@@ -13,6 +13,7 @@ from maskwright.model.traces import end_of, largest_of
 
 _SEQUENCES, LONGEST, _SHORT = 3, 83, 7
 _GROUP = 3  # of the heads that share one, say
+_LARGEST_COUNT = 16  # of heads or batch items
 _UNROLLED = 4  # copies of a loop's body, each of which takes time
 _SIMPLE = 3  # terms of a tie
 _COMFORTABLE = 1 << 22  # elements of one tensor
@@ -51,7 +52,8 @@ class Resizer:
         wanted = [*self._apart(demands.used), *((a // b).at_least(2) for a, b in demands.divisions)]
         # The path that placeholders for index data happened to take is not worth odd sizes.
         chance = [each for each in demands.path if each.symbols & self._family.placeholders]
-        wanted += (*demands.ties, *demands.coverage)
+        ties = (each for each in demands.ties if each not in self._family.misread)
+        wanted += (*ties, *demands.coverage)
         wanted += (*(each for each in demands.path if each not in chance), *demands.measured)
         wanted += self._family.evidence.shapes
         natural = list(self._natural())
@@ -74,6 +76,22 @@ class Resizer:
         """The nearest call that meets some conditions, on the same path as far as can be."""
         demands = self._demands
         return self._solved(required, self._staying([*wanted, *demands.assumed, *demands.path]))
+
+    def renamed(self) -> Family | None:
+        """A call in which long axes that were equal still are, at sizes that no tile has.
+
+        It needs no reading of the kernels, whose constants may be taken for each other.
+        """
+        family, groups = self._family, dict[int, list[Atom]]()
+        for symbol, value in family.values.items():
+            if value > _LARGEST_COUNT and symbol not in family.integers:
+                groups.setdefault(value, []).append(symbol)
+        lengths, widths = map(itertools.cycle, _MODERATE[:2])
+        wanted = list(self._demands.path)
+        for _, symbols in sorted(groups.items(), reverse=True):
+            new = next(widths if self._widths.issuperset(symbols) else lengths)
+            wanted += (Size.of(each).equals(new) for each in symbols)
+        return self._solved([], [*wanted, *self._kept(family.values)])
 
     def ragged(self) -> Family | None:
         """A call of moderate sizes, none of which fills a tile."""
@@ -99,7 +117,8 @@ class Resizer:
         for symbol in itertools.chain(*self._by_weight()):
             value = self._family.values[symbol]
             if self._family.owner_of(symbol) and value > 1:
-                pool = counts if value <= 16 else widths if symbol in self._widths else lengths
+                pool = widths if symbol in self._widths else lengths
+                pool = counts if value <= _LARGEST_COUNT else pool
                 wanted.append(Size.of(symbol).equals(next(pool)))
         demands = self._demands
         # Where sizes are round and equal, an intricate tie is often read from a coincidence.

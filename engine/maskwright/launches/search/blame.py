@@ -59,6 +59,16 @@ def blamed(trials: Trials, demands: Demands) -> list[AnalysedLaunch]:
     ]
 
 
+def has_doubts(demands: Demands) -> bool:
+    """Whether any of its faults may be the call's."""
+    return any(
+        doubt_about(demands, checked, at)
+        for checked in demands.attempt.checked
+        for at, access in enumerate(checked.facts.accesses)
+        if access.fault
+    )
+
+
 def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason | None:
     """None if the tensor is as large as the kernel means it to be, or only its own sizes matter."""
     attempt, facts = demands.attempt, checked.facts.accesses[index]
@@ -100,7 +110,7 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
     needs = intent.needs_of(intent.kernel.accesses[index])
     short = [n for n in needs if n.extent and intent.number(n.extent) > intent.number(n.size)]
     if short or any(need.is_borrowed for need in needs):  # another misfit may be the cause
-        short += (n for n in demands.needs if demands.number(n.extent) > demands.number(n.size))
+        short += demands.shortfalls
     # A guess may be flat where the code means a table with some columns.
     is_table = "int" in view.dtype and len(view.shape) == 1 and not demands.family.is_real
     is_table = is_table and any(

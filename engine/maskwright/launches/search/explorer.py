@@ -10,7 +10,7 @@ from maskwright.ir.locations import code_digest
 from maskwright.launches.families.demands import Demands
 from maskwright.launches.families.family import Family
 from maskwright.launches.search import goals
-from maskwright.launches.search.blame import failure_of
+from maskwright.launches.search.blame import failure_of, has_doubts
 from maskwright.launches.search.decisions import Decider, Decision
 from maskwright.launches.search.proving import Examiner
 from maskwright.launches.search.tree import Node, Tree
@@ -50,7 +50,7 @@ class Explorer:
             trials.follow(first)
         yield from examiner.examine(first)
         base = Node(first, None)
-        if seed.is_real and (ragged := self._made(trials.resizer(first).ragged())):
+        if seed.is_real and (ragged := self._ragged(first)):
             base = yield from self._examined(ragged)
         is_open = examiner.has_unproved(base.demands)
         if is_open and (short := self._made(trials.resizer(base.demands).short())):
@@ -148,6 +148,15 @@ class Explorer:
             return None
         self._trials.follow(mended.demands)
         return mended
+
+    def _ragged(self, real: Demands) -> Node | None:
+        """Where some ties are misread, others may be too, so none of them sets its sizes."""
+        resizer = self._trials.resizer(real)
+        node = self._made(resizer.renamed()) if real.family.misread else None
+        if node and not has_doubts(node.demands):
+            self._examiner.report(demands := node.demands.with_lessons(is_fit=True))
+            return replace(node, demands=demands)
+        return self._made(resizer.ragged())
 
     def _made(self, family: Family | None) -> Node | None:
         node = family and self._tree.mended(self._tree.node(family), _MENDS)

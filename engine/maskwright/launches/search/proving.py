@@ -54,6 +54,12 @@ class Examiner:
                     self.report(other)
                     if was_unreached and not self._is_unreached(span):
                         yield from self.examine(other)
+        # The solver cannot vary a size that is a constexpr.
+        is_tight = not all(each.holds(demands.family.values) for each in demands.slack)
+        if is_tight and any(each and not self._is_broken(span) for span, each in ends.items()):
+            resizer = self.trials.resizer(demands)
+            if other := self.trials.accepted(resizer.meeting(*demands.slack)):
+                self.report(other)
 
     def proving(self, demands: Demands) -> Generator[Reason, None, dict[Span, Condition | None]]:
         """Returns the sizes at which each unproved site may break, or each unreached one run.

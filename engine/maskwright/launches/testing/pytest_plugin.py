@@ -113,12 +113,13 @@ class _Plugin(QuietPlugin):
             items = list(session.perform_collect([file]))
         except pytest.UsageError:
             return  # `pytest_collectreport` has told why
-        for group, item in self._chooser.schedule(case_groups(items, candidates)):
+        for at, (group, item) in enumerate(self._chooser.schedule(case_groups(items, candidates))):
             self._send(Why.RUNNING_TEST(item.nodeid))
             self._recorder.begin(item.nodeid)
             started = time.process_time()
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
-            group.slow = time.process_time() - started > self._budget_s * _SLOW_SHARE
+            # The first also pays for imports and first uses.
+            group.slow = at > 0 and time.process_time() - started > self._budget_s * _SLOW_SHARE
 
     @pytest.hookimpl(wrapper=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_call(self) -> Generator[None, Any, Any]:

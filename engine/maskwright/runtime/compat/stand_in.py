@@ -54,7 +54,7 @@ class StandIn(NamedTuple):
 
     @contextmanager
     def computing(
-        self, config: int, budget_s: float, is_exact: bool = False
+        self, config: int, budget_s: float, is_exact: bool = False, zeroes_empty: bool = False
     ) -> Iterator["StandIn"]:
         """A stretch whose results will be read. It has one autotune config, and fixed seeds."""
         _seed()
@@ -63,6 +63,7 @@ class StandIn(NamedTuple):
             patches.set(self.host, "wants_results", True)
             patches.set(self.host, "budget_s", budget_s)
             patches.set(self.host, "is_exact", is_exact)
+            patches.set(self.host, "zeroes_empty", zeroes_empty)
             patches.set(self.tuning, "settled", config)
             yield self
 

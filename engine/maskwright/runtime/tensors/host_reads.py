@@ -41,6 +41,7 @@ class Host:
         self.budget_s = budget_s  # for computing one value
         self.wants_results = False  # all that kernels write is going to be read
         self.is_exact = False  # each read gets the real values, or raises UnknownValue
+        self.zeroes_empty = False  # `torch.empty` gives zeros
         self.lacked: Reason | None = None  # why the first read that raised it did
         self.has_uncomputed = False  # so a NaN may stand for a number that was not computed
         self.doubt: Reason | None = None  # why the launches from now on may not be the real ones

@@ -23,7 +23,7 @@ from maskwright.runtime.tensors.operators import (
     mapped,
     tensors_in,
 )
-from maskwright.runtime.tensors.storage import CPU, LARGE, Tensor, allocate
+from maskwright.runtime.tensors.storage import CPU, LARGE, Tensor, allocate, zeroed
 from maskwright.runtime.tensors.tracing.tracer import resumed
 from maskwright.runtime.tensors.waits import Waits
 
@@ -132,6 +132,9 @@ class Tracker(TorchDispatchMode):  # type: ignore[misc]
             return self._run_unpredictable(request)
         if (operator.allocating or operator.zeroing) and not targets:
             result = outcome.results[0]
+            if operator.allocating and self._host.zeroes_empty:
+                register(tensor := result.layout.over(zeroed(result.nbytes)), request.on_host)
+                return tensor
             if operator.allocating or result.nbytes >= LARGE:
                 return _allocate(result, request.on_host, unwritten=operator.allocating)
         request.floats |= outcome.has_floats
