@@ -29,13 +29,13 @@ def judged(folder, each, result="parts.sum()"):
 
 @pytest.mark.parametrize(
     ("each", "severity"),
-    [("68 // splits", "hint"), ("34 if splits < 3 else 17", "warning")],
+    [("68 // splits", "warning"), ("len(x) // splits", "hint")],
 )
 def test_a_split_that_drops_a_part(tmp_path, each, severity):
     (finding,) = judged(tmp_path, each).findings
     assert finding.severity == severity
     assert "changes when `splits` is 3, though 2 and 4 agree" in finding.message
-    assert finding.message.endswith("splits=3)")
+    assert "splits=3" in finding.message
 
 
 def test_a_split_that_rounds_up_passes(tmp_path):

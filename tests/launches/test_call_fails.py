@@ -118,3 +118,12 @@ def test_a_branch_for_one_size_is_tried_without_its_optional_tensor(tmp_path, te
     """
     report = check_text(tmp_path, text, advice=True)
     assert findings(report).count(("call-fails", "warning")) == count
+
+
+def test_a_tensor_that_a_strict_mode_demands_is_not_optional(tmp_path):
+    text = TEXT.replace("bias is not None", "True").replace(
+        "        if fast:", "        if fast:\n            assert bias is not None"
+    )
+    assert not check_text(
+        tmp_path, text, "run(torch.ones(9).cuda(), torch.ones(9).cuda())"
+    ).findings

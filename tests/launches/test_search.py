@@ -411,3 +411,23 @@ def test_equal_axes_stay_equal_when_a_call_is_renamed():
         (2, 137, 8),
     ]
     assert renamed.call.part("tile") == 64
+
+
+def test_resized_calls_keep_the_maximum_and_the_columns_that_integers_state(tmp_path):
+    text = """
+        @triton.jit
+        def kernel(x, lens, ids, top, BLOCK: tl.constexpr):
+            b, at = tl.program_id(0), tl.arange(0, BLOCK)
+            if tl.program_id(1) < tl.load(lens + b):
+                tl.store(x + tl.load(ids + b * top + at, at < top), 0.0, at < top)
+
+        def run(x, lens, ids, top, max_len):
+            kernel[len(lens), max_len](x, lens, ids, top, 8)
+
+        ids = torch.tensor([[0, 1, 2], [3, 4, 5]], device="cuda")
+        run(floats(6), torch.tensor([40, 64], device="cuda"), ids, 3, 512)
+    """
+    made = []
+    with mock.patch.object(Trials, "follow", lambda _, demands: made.append(demands.family)):
+        report_of(write(tmp_path, text), ("unwritten-output",))
+    assert {"max_len >= lens.max()", "top == ids.shape[1]"} <= {*map(repr, made[0].shown)}

@@ -130,3 +130,20 @@ def test_what_numpy_leaves_unwritten_is_followed(tmp_path):
     """
     assert "40" in headline(checked(tmp_path, "unwritten-read", text))
     checked(tmp_path, "unwritten-read", quiet(text).replace(":40", ":"))
+
+
+def test_an_unwritten_read_names_its_own_tensor_among_like_ones(tmp_path):
+    text = """
+        @triton.jit
+        def kernel(x, stats, out):
+            at = tl.arange(0, 8)
+            tl.store(out + at, tl.load(x + at) * tl.load(stats + at))  # expect: unwritten-read
+
+        def run(x):
+            stats, out = torch.empty_like(x), torch.empty_like(x)
+            kernel[(1,)](x, stats, out)
+            return out
+
+        run(torch.ones(8, device="cuda"))
+    """
+    assert "all of `stats`" in headline(checked(tmp_path, "unwritten-read", text))

@@ -4,6 +4,7 @@ import ast
 import logging
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,7 @@ from maskwright.judging.committed import Committed
 from maskwright.judging.namesakes import torch_reference
 from maskwright.judging.outcomes import Runner
 from maskwright.judging.references import Finder, Reference
-from maskwright.judging.schedule import Schedule
+from maskwright.judging.schedule import Schedule, Tally
 from maskwright.launches.families.family import Family
 from maskwright.launches.replay import Replayer
 from maskwright.launches.search import Search
@@ -26,6 +27,7 @@ from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import Failure, FailureKind, WrapperSummary
 from maskwright.recording.signatures import find
 from maskwright.workspace.digests import definition
+from maskwright.workspace.outline import Outline
 from maskwright.workspace.wrappers import Wrapper
 
 # With the other files that references were read from.
@@ -52,12 +54,11 @@ def judge(replayer: Replayer, search: Search) -> list[Judgement]:
 class _Judge:
     def __init__(self, replayer: Replayer, search: Search) -> None:
         self._replayer, self._search, self._check = replayer, search, replayer.check
-        self._rounds = Rounds(check := self._check, "judged")
+        self._rounds = Rounds(self._check, "judged")
         self._trials = Trials(replayer, self._rounds.seconds(_SHARE_OF_TIMEOUT) * STEPS_IN_SECOND)
         self._runner, self._finder = Runner(replayer, self._trials), Finder(replayer)
         self._schedule = partial(Schedule, self._trials, self._runner, search.first_calls.signature)
         self._committed = Committed(replayer)
-        self._namespace = replayer.namespaces[check.job.path]
 
     def judgements(self) -> list[Judgement]:
         """Each wrapper gets a turn, and then another, until nothing is left or work is spent."""
@@ -82,71 +83,90 @@ class _Judge:
         if turns or trials.was_interrupted:
             self._rounds.cut_short()
         return [
-            (each.summary(kept[each] or each.tally()), tuple(each.hearing.disputes), each.paths)
+            (
+                self._summary(each, kept[each] or each.tally()),
+                tuple(each.hearing.disputes),
+                each.paths,
+            )
             for each in schedules
         ]
 
     def _schedules(self) -> Iterator[Schedule]:
+        """Also for wrappers in a file with no kernels, which has no check of its own."""
         check, known = self._check, cases.known_calls(self._trials)
-        declared, own = self._declared(), {each.function: each for each in own_wrappers(check)}
-        called = [function for path, function in known if path == check.job.path]
-        taken: set[str] = set()
-        hosts = (each.name for each in check.outline.tree.body if isinstance(each, ast.FunctionDef))
+        for path in dict.fromkeys((check.job.path, *(path for path, _ in known))):
+            is_own = path == check.job.path
+            outline = check.outline if is_own else check.workspace.outline(path)
+            if outline and path in self._replayer.namespaces and (is_own or not outline.functions):
+                called = {function: each for (p, function), each in known.items() if p == path}
+                yield from self._schedules_in(outline, called)
+
+    def _schedules_in(
+        self, outline: Outline, called: dict[str, list[Family]]
+    ) -> Iterator[Schedule]:
+        check, path, declared = self._check, outline.source.path, self._declared(outline)
+        own = {each.function: each for each in own_wrappers(check)}
+        hosts = (each.name for each in outline.tree.body if isinstance(each, ast.FunctionDef))
         idle = [each for each in hosts if self._replayer.calls_of(each)]
-        for function in dict.fromkeys((*declared, *called, *own, *idle)):
-            if not definition(check.outline.tree, function.removesuffix(".apply")):
+        functions = (*declared, *called, *own, *idle) if outline is check.outline else called
+        taken: set[str] = set()
+        for function in dict.fromkeys(functions):
+            if not definition(outline.tree, function.removesuffix(".apply")):
                 continue
-            references = declared.get(function) or self._found(function, function in called)
-            families = known.get((check.job.path, function), [])
+            families = called.get(function, [])
+            references = declared.get(function) or self._found(outline, function, bool(families))
             names = {each.side.name for each in references if each.is_declared}
             is_declared = function in declared or not names <= taken  # by a wrapper around it
             taken |= names
-            if is_declared and not families:
-                bare = Wrapper(check.job.path, function, frozenset())
+            if is_declared and not families and outline is check.outline:
+                bare = Wrapper(path, function, frozenset())
                 families = cases.idle_calls(self._trials, function)
                 families = families or self._first_call(own.get(function, bare))
             if function in called or is_declared:
-                is_wanted = "changed-result" not in check.job.settings.ignore
-                old = (
-                    self._committed.side(check.job.path, function)
-                    if is_wanted and families
-                    else None
-                )
-                yield self._schedule(function, references, families, old)
-        # A file with no kernels has no check of its own, so an edit to its wrappers shows here.
-        is_wanted = bool(check.job.since) and "changed-result" not in check.job.settings.ignore
-        for (path, function), families in known.items() if is_wanted else ():
-            outline = check.workspace.outline(path)
-            is_bare = outline and not outline.functions and path in self._replayer.namespaces
-            if is_bare and families and (old := self._committed.side(path, function)):
-                yield self._schedule(function, [], families, old)
+                is_wanted = families and "changed-result" not in check.job.settings.ignore
+                old = self._committed.side(path, function) if is_wanted else None
+                yield self._schedule(outline, function, references, families, old)
 
-    def _declared(self) -> dict[str, list[Reference]]:
+    def _declared(self, outline: Outline) -> dict[str, list[Reference]]:
+        namespace = self._replayer.namespaces[outline.source.path]
         found: dict[str, list[Reference]] = {}
-        for span, text in declarations.comments_in(self._check.outline.source):
-            equation = declarations.declared(text, self._namespace)
+        for span, text in declarations.comments_in(outline.source):
+            equation = declarations.declared(text, namespace)
             if not isinstance(equation, Reason):
-                target = find(self._namespace, equation.function)
-                reference = equation.reference(target, lambda: self._namespace, True)
+                target = find(namespace, equation.function)
+                reference = equation.reference(target, lambda: namespace, True)
                 found.setdefault(equation.function, []).append(reference)
             elif not self._check.incomplete:
                 self._check.fail(Failure(FailureKind.EXAMPLE, Why.BAD_REFERENCE(equation), span))
         return found
 
-    def _found(self, function: str, is_called: bool) -> list[Reference]:
-        path, finder = self._check.job.path, self._finder
+    def _found(self, home: Outline, function: str, is_called: bool) -> list[Reference]:
+        path, finder = home.source.path, self._finder
         named = finder.named(path, function)
         if not is_called or any(each.is_declared for each in named):
             return named
-        target = find(self._namespace, function)
+        target = find(self._replayer.namespaces[path], function)
         tested: dict[str, Reference] = {}
-        for outline in (self._check.outline, *finder.tests_of(path, function)):
+        for outline in (home, *finder.tests_of(path, function)):
             for equation in declarations.tested(outline, function):
                 scope = partial(finder.definitions, outline, declarations.free_names(equation))
                 reference = equation.reference(target, scope, False, outline.source.path)
                 tested.setdefault(reference.side.name, reference)
         namesake = torch_reference(function, target)
         return [*named, *list(tested.values())[:_MOST_TESTED], *filter(None, [namesake])]
+
+    def _summary(self, schedule: Schedule, tally: Tally) -> WrapperSummary:
+        """That of a wrapper in another file stands at the first kernel that it launches here."""
+        check, summary = self._check, schedule.summary(tally)
+        launched = {
+            checked.launch.kernel.name
+            for checked in (check.results.launches if schedule.path != check.job.path else ())
+            if (family := self._replayer.family_behind(checked))
+            if (family.call.path, family.call.function) == (schedule.path, schedule.function)
+        }
+        if kernel := next((each for each in check.kernels() if each.name in launched), None):
+            return replace(summary, span=kernel.span, kernel=kernel.name, declaration=None)
+        return summary
 
     def _first_call(self, wrapper: Wrapper) -> list[Family]:
         """For a wrapper that the search had no need to call, since others reach its kernels."""
@@ -169,7 +189,7 @@ class _Judge:
         return "judgement:" + digest(
             check.job.path,
             check.job.settings,
-            schedule.function,
+            (schedule.path, schedule.function),
             schedule.old and self._committed.revision,
             list(map(ast.dump, body)),
             check.workspace.digests(files - {check.job.path}),

@@ -15,6 +15,7 @@ from maskwright.launches.families.family import Family
 from maskwright.launches.replay import Replayer
 from maskwright.model.call import Call
 from maskwright.model.job import Revision
+from maskwright.runtime.capture.missing import bound_names
 from maskwright.workspace.digests import definition
 from maskwright.workspace.git import top_of
 
@@ -38,12 +39,13 @@ class Committed:
             with self._replayer.session.unguarded():
                 shown = subprocess.run(command, capture_output=True, timeout=_GIT_S, check=True)
             text = shown.stdout.decode(source.encoding)
-            is_same = text == source.text or ast.dump(ast.parse(text)) == ast.dump(
-                self._check.outline.tree
-            )
+            tree = self._check.outline.tree if text == source.text else ast.parse(text)
         except (OSError, subprocess.SubprocessError, SyntaxError, ValueError):
             return None
-        return None if is_same else Revision("HEAD", ((source.path, text),), ())
+        if ast.dump(tree) == ast.dump(self._check.outline.tree):
+            return None
+        names = tuple(sorted(bound_names(tree)))
+        return Revision("HEAD", ((source.path, text),), ((source.path, names),))
 
     @cached_property
     def _modules(self) -> OldModules:
@@ -74,10 +76,11 @@ def against_committed(old: Side, hearing: Hearing, family: Family) -> Verdict:
     ours, theirs = hearing.run(call, inputs), hearing.run(call, inputs, old)
     if ours.failure or theirs.failure:
         return False
-    since = hearing.trials.check.job.since
-    edited = dict(since.affected) if since else {}
+    job = hearing.trials.check.job
+    edited = dict(job.since.affected) if job.since else {}
+    files = {call.path} if job.since else {call.path, job.path}
     kernels = (each.kernel for each in theirs.launches)
-    if any(k.place.path == call.path or k.name in edited.get(k.place.path, ()) for k in kernels):
+    if any(k.place.path in files or k.name in edited.get(k.place.path, ()) for k in kernels):
         return False  # it reached the edited code, through a registry or an import
 
     def pairs(inputs: Inputs) -> dict[str, Pair]:

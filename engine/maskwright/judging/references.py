@@ -17,6 +17,7 @@ from maskwright.workspace.outline import Outline
 
 _MARKS = {"ref", "reference", "naive", "native", "torch", "pytorch", "eager", "baseline"}
 _OWN_MARKS = {"triton", "fused", "function", "fn", "apply", "cuda", "wrapper", "fwd", "forward"}
+_OWN_MARKS |= {"autograd", "func", "launcher"}
 _MOST_FOUND, _MOST_TEST_FILES = 3, 3
 
 
@@ -179,9 +180,8 @@ def _parameters(node: ast.FunctionDef) -> list[inspect.Parameter]:
 
 
 def words_of(name: str) -> list[str]:
-    return re.findall(
-        r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
-    )
+    parted = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+    return re.findall(r"[a-z0-9]+", parted.replace("auto_grad", "autograd"))
 
 
 def stem_of(words: list[str]) -> list[str]:

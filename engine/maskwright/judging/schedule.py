@@ -31,6 +31,7 @@ from maskwright.model.mismatch import Oracle
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import Edit, Fix, Span, WrapperSummary
 from maskwright.workspace.digests import definition
+from maskwright.workspace.outline import Outline
 
 _MOST_TRIED = 4  # calls on which a reference that was only found may agree
 _ENOUGH_ELEMENTS, _QUICK_ELEMENTS = 1000, 1 << 17
@@ -53,6 +54,7 @@ class Schedule:
         trials: Trials,
         runner: Runner,
         signature: Callable[[Call], Signature],
+        outline: Outline,
         function: str,
         references: list[Reference],
         families: list[Family],
@@ -62,9 +64,8 @@ class Schedule:
         self.old, self.paths = old, {each.path for each in references if each.path}
         self._signature = signature
         self.function, self.references, self.families = function, references, families
-        self._check, path = trials.check, families[0].call.path if families else ""
-        self._outline = trials.check.workspace.outline(path) or trials.check.outline
-        path = self._outline.source.path
+        self._check, self._outline = trials.check, outline
+        self.path = path = outline.source.path
         node = definition(self._outline.tree, function.removesuffix(".apply"))
         assert node
         self._node, self._counting = node, [each for each in references if each.is_declared]
@@ -130,8 +131,7 @@ class Schedule:
         yield from self._with_references(families)
         if self.old:
             yield from self._with_committed(self.old, families)
-        is_own = self._outline.source.path == self._check.job.path
-        if is_own and (first.launches or len(families) > 1):
+        if first.launches or len(families) > 1:
             yield from self._without_references(families)
 
     def _computable(self) -> list[Family]:

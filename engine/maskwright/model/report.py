@@ -148,7 +148,7 @@ class KernelSummary:
 class WrapperSummary:
     """What a wrapper's results were compared with."""
 
-    span: Span  # its name in the `def`
+    span: Span  # its name in the `def`, or that of `kernel`
     name: str
     reference: str = ""  # one that counts
     calls: tuple[tuple[str, int], ...] = ()  # how many each oracle has passed, by its name
@@ -156,6 +156,7 @@ class WrapperSummary:
     gap: Reason | None = None  # why some result was not compared
     declaration: Fix | None = None  # writes a comment for a reference that was only found
     test: str = ""  # of those whose comparisons it has passed, the one with the most runs
+    kernel: str = ""  # for a wrapper in another file, one of this file that it launches
 
 
 @dataclass(frozen=True)

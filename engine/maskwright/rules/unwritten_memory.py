@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from maskwright.analysis.written.touched import part_of
 from maskwright.analysis.written.unwritten import Follower, Leak
 from maskwright.display.elements import Elements
 from maskwright.display.phrases import launch_phrase
@@ -122,9 +121,8 @@ def _output(context: Context, leak: Leak) -> Violation:
 
 def _read(context: Context, leak: Leak) -> Violation:
     reader, place = leak.origin.reader, leak.origin.allocated.place
-    assert reader and isinstance(reader.by, SiteAccess)
-    visit = reader.by
-    view = next(v for v in visit.checked.launch.views if part_of(v) == reader.part)
+    assert reader and reader.view and isinstance(reader.by, SiteAccess)
+    visit, view = reader.by, reader.view
     elements = Elements(reader.taken, reader.part).phrase(view.name)
     verb = "atomic updates" if visit.access.kind == "atomic" else "load reads"
     if isinstance(leak.outlet, Part):

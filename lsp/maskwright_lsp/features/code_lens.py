@@ -83,8 +83,6 @@ def summary(editor: Editor, document: Document, placed: view.Placed[KernelSummar
 
 def _judged(wrapper: WrapperSummary) -> str:
     passed = {Oracle(name): count for name, count in wrapper.calls}
-    if wrapper.is_disputed:
-        return "Its results fail a comparison: see the warning"
     parts = []
     if count := passed.get(Oracle.COMMITTED):
         parts.append(f"same results as HEAD on {plural(count, 'call')}")
@@ -101,7 +99,8 @@ def _judged(wrapper: WrapperSummary) -> str:
     if others := [words for oracle, words in _ORACLES.items() if oracle in passed]:
         parts.append(f"passes with {', '.join(others)}")
     text = "; ".join(parts)
-    return text[0].upper() + text[1:]
+    text = "its results fail a comparison: see the warning" if wrapper.is_disputed else text
+    return f"`{wrapper.name}`: {text}" if wrapper.kernel else text[0].upper() + text[1:]
 
 
 def _title(text: str) -> str:

@@ -36,6 +36,7 @@ class Reader(NamedTuple):
     part: Part
     taken: Region
     is_update: bool = False  # it adds to them
+    view: View | None = None  # where an access does
 
 
 class Origin(NamedTuple):
@@ -189,9 +190,8 @@ class Follower:
                 adds = read.operation in ("add", "fadd") or any(
                     accesses[key[0]].values[0].op in (Op.ADDF, Op.ADDI) for key in updates
                 )
-                reader = Reader(
-                    _visit(checked, read), part_of(checked.launch.views[at]), region, adds
-                )
+                view = checked.launch.views[at]
+                reader = Reader(_visit(checked, read), part_of(view), region, adds, view)
                 first = origin.reader or reader
                 if origin.allocated.part.serial not in self._writers:  # host code only staged it
                     first = first if isinstance(first.by, SiteAccess) else reader

@@ -92,7 +92,11 @@ class Suite:
 
     def credited(self, summary: WrapperSummary) -> WrapperSummary:
         """With the runs in which the wrapper's results were compared."""
-        runs = [each for each in self._runs if summary.name in self._wrappers_in(each)]
+        runs = [
+            each
+            for each in self._runs
+            if summary.name in self._wrappers_in(each) or summary.kernel in self._kernels_in(each)
+        ]
         passed = Counter(each.test for each in runs if not each.mismatch)
         calls = ((Oracle.TEST.value, passed.total()),) * bool(passed)
         is_disputed = any(each.mismatch and not each.is_ragged for each in runs)
@@ -103,9 +107,11 @@ class Suite:
             is_disputed=summary.is_disputed or is_disputed,
         )
 
+    def _kernels_in(self, run: "Tested") -> set[str]:
+        return {each.name for each in run.kernels if each.place.path == self._check.job.path}
+
     def _wrappers_in(self, run: "Tested") -> list[str]:
-        own = {each.name for each in run.kernels if each.place.path == self._check.job.path}
-        return [each.function for each in self._wrappers if each.kernels & own]
+        return [each.function for each in self._wrappers if each.kernels & self._kernels_in(run)]
 
     @cached_property
     def _wrappers(self) -> list[Wrapper]:

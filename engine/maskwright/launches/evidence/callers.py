@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from maskwright.launches.evidence.bindings import CASTS, COPIES, Origin
-from maskwright.launches.evidence.reader import Reader, Walk, functions_in
+from maskwright.launches.evidence.reader import Reader, Walk, conjuncts, functions_in
 from maskwright.launches.evidence.usage import Reading, Usage
 from maskwright.model.job import Job
 from maskwright.workspace.files import Workspace
@@ -179,7 +179,7 @@ class _Caller(Walk):
         renamer = _Renamer({ast.unparse(value): name for name, value in passed.items()})
         local = {*self.scope.values, *self.reading.usages}
         for test in tests_before(self._node.body, call.lineno):
-            for part in test.values if _is_and(test) else [test]:  # type: ignore[attr-defined]
+            for part in conjuncts(test):
                 renamer.left = set()
                 renamed = renamer.visit(copy.deepcopy(part))
                 if local.isdisjoint(renamer.left) and _names(renamed) & passed.keys():
@@ -218,14 +218,10 @@ def tests_before(body: list[ast.stmt], line: int) -> Iterator[ast.expr]:
 
 
 def _negated(test: ast.expr) -> ast.expr:
-    if isinstance(test, ast.BoolOp) and not _is_and(test):
+    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or):
         return ast.BoolOp(ast.And(), list(map(_negated, test.values)))
     is_not = isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
     return test.operand if is_not else ast.UnaryOp(ast.Not(), test)  # type: ignore[attr-defined]
-
-
-def _is_and(test: ast.expr) -> bool:
-    return isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)
 
 
 def _is_launch(call: ast.Call) -> bool:

@@ -89,6 +89,8 @@ class Walk(ast.NodeVisitor):
         self._alike: list[tuple[Usage, Usage, bool]] = []  # in their shape, or else their type
         self._branches = 0  # around the statement that is being read
         self._required = set(_requirements(node.body))
+        tests = (each.test for each in ast.walk(node) if isinstance(each, ast.Assert))
+        self._asserted = {part for test in tests for part in conjuncts(test)}
         self._optional = Reading({name: Usage(aliases=[name]) for name in self.reading.usages})
         defaults = zip(node.args.args[::-1], node.args.defaults[::-1], strict=False)
         self._off = {each.arg for each, value in defaults if ast.unparse(value) == "False"}
@@ -241,7 +243,8 @@ class Walk(ast.NodeVisitor):
                 for loaded in scope.loaded_from(one) if is_index else ():
                     loaded.integers = True
                 if isinstance(other, ast.Constant) and constant is None:
-                    if origin := scope.origin(one):
+                    is_refused = node in self._asserted and isinstance(op, ast.IsNot)
+                    if not is_refused and (origin := scope.origin(one)):
                         origin.usage.optional = True
                 elif is_equality:
                     self._equated(one, other)
@@ -395,6 +398,10 @@ def _requirements(block: list[ast.stmt]) -> Iterator[ast.expr]:
             yield from _equalities(node.test, False)
         elif isinstance(node, ast.If) and ast.unparse(node.test).endswith("is not None"):
             yield from _requirements(node.body)
+
+
+def conjuncts(test: ast.expr) -> list[ast.expr]:
+    return test.values if isinstance(test, ast.BoolOp) and type(test.op) is ast.And else [test]
 
 
 def _equalities(test: ast.expr, holds: bool) -> Iterator[ast.expr]:

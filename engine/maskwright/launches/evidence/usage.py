@@ -23,7 +23,7 @@ class Usage:
     integers: bool = False  # its elements are used as only integers can be
     counts: bool = False  # it is used as only an integer can be
     flag: bool = False  # its truth is tested
-    optional: bool = False  # it is compared with None
+    optional: bool = False  # it is compared with None, and not just to refuse that
     iterated: bool = False
     is_tile: bool = False  # it is the length of a tile, and so a power of two
     promises: bool = False  # a kernel leaves masks out on its word

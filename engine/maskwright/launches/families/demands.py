@@ -1,6 +1,7 @@
 """What the launches of one call ask of its arguments."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -51,7 +52,7 @@ class Demands:
             replace(
                 family,
                 misread=family.misread.union(misread),
-                shown=(*self._twins(), *self._orders(), *self._roofs()),
+                shown=(*self._twins(), *self._orders(), *self._roofs(), *self._columns()),
             )
         )
 
@@ -83,17 +84,27 @@ class Demands:
                     yield layouts[one].shape[at].at_most(layouts[other].shape[at])
 
     def _roofs(self) -> Iterator[Condition]:
-        """The longest sequence stays within the outer axes that it nearly fills."""
+        """The longest sequence stays within any maximum, and outer axes that it nearly fills."""
         layouts = (
             self.family.layouts[n] for n, t in self.family.tensors.items() if not t.holds_indices
         )
         axes = [size for layout in layouts for size in layout.shape[:-1]]
+        maxima = [Size.of(each) for each in self.family.integers if re.search("max.*len", each)]
         for name, role in self.family.roles.items():
             if role.kind in ("offsets", "lengths"):
                 longest = self.number(size := largest_of(name, role))
+                yield from (size.at_most(m) for m in maxima if longest <= self.number(m))
                 yield from (
                     size.at_most(a) for a in axes if longest <= self.number(a) < 2 * longest
                 )
+
+    def _columns(self) -> Iterator[Condition]:
+        """A table of indices keeps as many columns as an integer says."""
+        for name, tensor in self.family.tensors.items():
+            is_table = tensor.holds_indices and len(tensor.shape) > 1
+            for symbol, value in self.family.integers.items() if is_table else ():
+                if value == tensor.shape[-1] > 1:
+                    yield self.family.layouts[name].shape[-1].equals(Size.of(symbol))
 
     def span_of(self, checked: AnalysedLaunch, index: int) -> Span:
         return self._workspace.span_of(checked.launch, checked.facts.accesses[index])
