@@ -162,3 +162,23 @@ def test_sizes_change_inside_parameters_and_code():
     body.__code__ = changed(body.__code__, {1000: 200, 1: 2})
     assert body() == (200, [True, 200])
     assert changed({"a": [(0, 1000)]}, {1000: 200}) == {"a": [(0, 200)]}
+
+
+def test_a_loosely_named_reference_is_dropped_where_it_differs_on_a_tests_call(tmp_path):
+    ops = (
+        OPS.replace("RESULT", "value")
+        + """
+    def scale_rows(x, weight, window=0):
+        scale_into(x, weight, out := torch.empty_like(x))
+        return out + window
+
+    def naive_scale(x, weight, window=0):
+        return x * weight - window
+    """
+    )
+    comparison = """from ops import scale_rows
+        ours = scale_rows(x, layer.weight, window := n - 32)
+        torch.testing.assert_close(ours - window, layer.weight * x)"""
+    report = report_of(tmp_path, "value", "(64, 32), (64, 40)", comparison, ops=ops)
+    assert not [each for each in report.findings if each.code == "wrong-result"]
+    assert [each.reference for each in report.wrappers if each.name == "scale_rows"] == [""]

@@ -36,7 +36,8 @@ def spill_phrase(launch: Launch, spill: Spill, index: str) -> str:
 def noun_of(view: View, index: IndexRange) -> str:
     """What an index along some axes of a tensor is called."""
     rank, axes = len(view.shape), sorted(index.axes)
-    if len(axes) == sum(size > 1 for size in view.shape) and (rank != 2 or len(axes) != 1):
+    is_whole = len(axes) in (0, sum(size > 1 for size in view.shape))  # none if it is expanded
+    if is_whole and (rank != 2 or len(axes) != 1):
         return "element"
     if rank == 2 and len(axes) == 1:
         return ("row", "column")[axes[0]]

@@ -68,7 +68,7 @@ def has_made_up_indices(family: Family) -> bool:
     kinds = [role.kind for role in family.roles.values()]
     integers = sum(each.holds_indices for each in family.tensors.values())
     is_plain = integers == len(kinds) and {*kinds} <= {"offsets", "lengths"}
-    return not (family.is_real or is_plain)
+    return not (family.has_own_indices or is_plain)
 
 
 def may_break_invariants(family: Family) -> bool:

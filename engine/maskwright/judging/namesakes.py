@@ -47,7 +47,7 @@ def torch_reference(function: str, target: Any) -> Reference | None:
     call, value = (ast.parse(each, mode="eval").body for each in (left, right))
     assert isinstance(call, ast.Call)
     found = Equation(call, value).reference(target, dict, False)
-    return found._replace(text=f"{left} == {right}", is_namesake=True, is_loose=True)
+    return found._replace(text=f"{left} == {right}", is_namesake=True)
 
 
 @cache

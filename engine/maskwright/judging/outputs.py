@@ -49,6 +49,10 @@ def against_reference(reference: Reference, hearing: Hearing, family: Family) ->
     return Objection.of("wrong-result", found, claim_, other)._replace(equation=equation)
 
 
+def differs(reference: Reference, hearing: Hearing, family: Family) -> bool:
+    return isinstance(against_reference(reference, hearing, family), Objection)
+
+
 def agrees(reference: Reference, hearing: Hearing, call: Call, wrapper: Side) -> bool:
     """Whether a call shows that a function which was only found computes the same thing."""
     inputs = hearing.inputs_for(call, reference.side)

@@ -28,10 +28,10 @@ class Reference(NamedTuple):
     path: str = ""  # of another file that it was read from
     equation: str = ""  # of the comment that declares it
     is_namesake: bool = False  # a function of torch, which only its name suggests
-    is_loose: bool = False  # it may have been written for another function
+    is_loose: bool = False  # it only shares a word with the wrapper, and may be meant for another
 
     def confirmed_by(self, call: Call) -> "Reference":
-        """A loose one is trusted only on calls like the one that agreed.
+        """A loose one or a namesake is trusted only on calls like the one that agreed.
 
         It may treat other ranks differently, or line up unequal sequences at their other end.
         """
@@ -46,7 +46,8 @@ class Reference(NamedTuple):
                     raise Unfit(name)
             return self.side.run(other, values)
 
-        return self._replace(side=Side(self.side.name, run)) if self.is_loose else self
+        is_unsure = self.is_loose or self.is_namesake
+        return self._replace(side=Side(self.side.name, run)) if is_unsure else self
 
 
 class Finder:
@@ -77,7 +78,8 @@ class Finder:
                 text = f"{function}({', '.join(names)}) == {name}({given})"
                 is_here = not source and list(names) == [p.name for p in ours[: len(names)]]
                 is_declared = is_named and is_same and source not in far
-                found = Reference(side, is_declared, text * is_here, source, is_loose=not is_named)
+                is_loose = not is_named and "." not in name
+                found = Reference(side, is_declared, text * is_here, source, is_loose=is_loose)
                 ranked.append((found.is_declared + is_named + len(shared) / len(other), found))
         best = [found for _, found in sorted(ranked, key=lambda each: -each[0])]
         return best[: 1 if best and best[0].is_declared else _MOST_FOUND]

@@ -214,6 +214,16 @@ class Schedule:
 
         forward = partial(outputs.against_reference, reference)
         for family in map(variants.for_reference, calls()):
+            # The tests have a reference of their own for this call, so this is another function.
+            is_tested = family.is_from_test and family.call == family.original and not self.old
+            if (
+                reference.is_loose
+                and is_tested
+                and outputs.differs(reference, self.hearing, family)
+            ):
+                self._counting = []
+                del self.hearing.passed[Oracle.REFERENCE], self.hearing.passed[Oracle.GRADIENT]
+                return
             yield (has_passed := self._hold("wrong-result", Oracle.REFERENCE, forward, family))
             agreeing += [family] * has_passed
             yield from backward(agreeing) if has_passed and len(agreeing) == 1 else ()

@@ -53,7 +53,11 @@ class Replayer:
     def family_behind(self, checked: AnalysedLaunch) -> Family | None:
         """Around the outermost call into the wrapper's file whose arguments are plain data."""
         found = self._behind.get(checked)
-        return Family(found.call, is_real=True) if isinstance(found, WrapperCall) else found
+        if not (isinstance(found, WrapperCall) or (found and found.is_real)):
+            return found
+        is_from_test = checked.source == "test"
+        family = found if isinstance(found, Family) else Family(found.call, is_real=True)
+        return replace(family, original=family.call, is_from_test=is_from_test)
 
     def calls_of(self, function: str) -> list[Call]:
         """The first that the user's code made of a function of the file, launching or not."""

@@ -62,7 +62,9 @@ def with_evidence(signature: Signature, family: Family) -> Family:
     named = {n: Role(preferred("role", n.rpartition(".")[2]) or "indices") for n in family.tensors}
     family = family.with_roles({**named, **family.roles})
     ranks = {name: known[name].usage.rank for name in family.tensors if name in known}
-    guessed = tuple(name for name, rank in ranks.items() if rank is None)
+    guessed = tuple(
+        name for name, rank in ranks.items() if rank is None and name not in family.given
+    )
     stated = tuple(_stated(signature, family))
     return replace(family, evidence=evidence._replace(shapes=stated, guessed_ranks=guessed))
 

@@ -37,6 +37,8 @@ class Family:
     required: tuple[Condition, ...] = ()  # what the wrapper or the compiler was seen to demand
     evidence: Evidence = field(default_factory=Evidence)
     is_real: bool = False  # it goes back to a call of the user's
+    original: Call | None = None  # the user's call that it was made from, whatever has changed
+    is_from_test: bool = False  # a test made that call
     roomy: frozenset[str] = frozenset()  # the tensors that the user made larger than is needed
     misread: frozenset[Condition] = frozenset()  # ties that the user's call does without
     shown: tuple[Condition, ...] = ()  # how the user's call relates sizes that the code does not
@@ -110,6 +112,19 @@ class Family:
     @property
     def is_unlike_user(self) -> bool:
         return not all(each.holds(self.values) for each in self.expected)
+
+    @cached_property
+    def given(self) -> dict[str, Tensor]:
+        """The tensors of the user's call."""
+        return (
+            Family(self.original).tensors if self.original else self.tensors if self.is_real else {}
+        )
+
+    @property
+    def has_own_indices(self) -> bool:
+        """Whether its integer tensors hold what the user's did."""
+        indices = ((n, t) for n, t in self.tensors.items() if t.holds_indices)
+        return self.is_real and all(t.data == self.given.get(n, t).data for n, t in indices)
 
     @property
     def is_packed_whole(self) -> bool:

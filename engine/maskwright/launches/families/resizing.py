@@ -88,8 +88,9 @@ class Resizer:
                 groups.setdefault(value, []).append(symbol)
         lengths, widths = map(itertools.cycle, _MODERATE[:2])
         wanted = list(self._demands.path)
-        for _, symbols in sorted(groups.items(), reverse=True):
-            new = next(widths if self._widths.issuperset(symbols) else lengths)
+        for value, symbols in sorted(groups.items(), reverse=True):
+            is_width = (all if value == max(groups) else any)(s in self._widths for s in symbols)
+            new = next(widths if is_width else lengths)
             wanted += (Size.of(each).equals(new) for each in symbols)
         return self._solved([], [*wanted, *self._kept(family.values)])
 

@@ -133,7 +133,9 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
     is_steered = all(size.symbols <= demands.used for size in intent.layout(view).shape)
     if needs and all(need.extent for need in needs):
         # Where the code never asks for a tensor's size, that is only our reading of the kernel.
-        is_read = (lacks_mask or not is_indirect) and all(_is_plain(demands, n) for n in needs)
+        is_guess = evidence.has_callers and intent.layout(view).source in evidence.guessed_ranks
+        is_read = lacks_mask or not (is_indirect or is_guess)
+        is_read = is_read and all(_is_plain(demands, need) for need in needs)
         is_sized = is_steered or is_read
         is_meant = is_tail and is_sized and _handles_ragged(intent, index)
         return None if is_meant or short or _is_sentinel(demands, facts) else Why.GUESS_CONTENTS()
