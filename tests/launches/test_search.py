@@ -431,3 +431,24 @@ def test_resized_calls_keep_the_maximum_and_the_columns_that_integers_state(tmp_
     with mock.patch.object(Trials, "follow", lambda _, demands: made.append(demands.family)):
         report_of(write(tmp_path, text), ("unwritten-output",))
     assert {"max_len >= lens.max()", "top == ids.shape[1]"} <= {*map(repr, made[0].shown)}
+
+
+def test_rows_past_the_first_slab_of_tensors_that_share_their_length(tmp_path):
+    text = """
+        @triton.jit
+        def kernel(x, gate, out, first, count):
+            row = first + tl.program_id(0) * 16 + tl.arange(0, 16)
+            value = tl.load(x + row, row < count) * tl.load(gate + row, row < count)
+            tl.store(out + row, value, row < count)
+
+        def run(x, gate):
+            assert x.shape[::2] == gate.shape[::2] == (1, 1)
+            out = torch.empty_like(x)  # expect: unwritten-output
+            for first in range(0, x.shape[1], 1024):
+                count = min(1024, x.shape[1] - first)
+                kernel[(triton.cdiv(count, 16),)](x, gate, out, first, count)
+            return out
+
+        run(floats(1, 64, 1).fill_(1), floats(1, 64, 1).fill_(1))
+    """
+    checked(tmp_path, "unwritten-output", text)

@@ -72,9 +72,10 @@ def has_made_up_indices(family: Family) -> bool:
 
 
 def may_break_invariants(family: Family) -> bool:
-    """Whether made-up indices go with others, or stand in for those that callers compute."""
+    """Whether made-up indices go with other made-up ones, or stand in for those that callers compute."""
     count = sum(each.holds_indices for each in family.tensors.values())
-    return has_made_up_indices(family) and (count > 1 or family.evidence.has_callers)
+    is_related = count > 1 and not family.is_real
+    return has_made_up_indices(family) and (is_related or family.evidence.has_callers)
 
 
 def untried_first(families: Iterable[Family]) -> Iterator[Family]:

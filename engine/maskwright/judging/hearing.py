@@ -87,7 +87,7 @@ class Hearing:
             self.passed[oracle] += verdict
             return verdict
         # Code that computes indices from indices relies on their being sorted, distinct or equal.
-        is_integer = verdict.difference and not (verdict.difference.pair.ours.values % 1).any()
+        is_integer = verdict.difference and verdict.difference.pair.holds_integers
         if is_integer and oracle is not Oracle.COMMITTED and cases.may_break_invariants(family):
             verdict = verdict._replace(is_hint=True)
         if (

@@ -8,7 +8,7 @@ from maskwright.judging import cases
 from maskwright.judging.drawn_values import Inputs
 from maskwright.judging.hearing import Hearing, Objection, Verdict
 from maskwright.judging.tolerance import Pair, alike, beyond_rounding, difference
-from maskwright.launches.evidence.parameters import Signature
+from maskwright.launches.evidence.parameters import Parameter, Signature
 from maskwright.launches.families.family import Family
 
 _SPLITTING = re.compile(r"split|chunk", re.IGNORECASE)
@@ -18,19 +18,17 @@ _MOST_OPTIONS = 2
 
 def with_odd_options(signature: Signature, family: Family) -> Iterator[tuple[str, Family]]:
     """Those that are named as splits or default to a power of two, set halfway between two such."""
-    found = []
-    for name, each in signature.parameters.items():
-        is_named = _SPLITTING.search(name)
-        value = signature.value_of(family.call, name) if is_named else each.default
-        if (
-            type(value) is int
-            and value > 0
-            and (is_named or (value > 1 and value.bit_count() == 1))
-        ):
-            found.append((name, value))
-    for name, value in found[:_MOST_OPTIONS]:
-        odd = _ODD_COUNT if value < _LEAST_SIZE else _ODD_SIZE
-        yield name, family.with_call(signature.with_value(family.call, name, odd))
+    options = [each for each in signature.parameters.values() if _may_split(each)]
+    for name in (each.name for each in options[:_MOST_OPTIONS]):
+        if type(value := signature.value_of(family.call, name)) is int and value > 0:
+            odd = _ODD_COUNT if value < _LEAST_SIZE else _ODD_SIZE
+            yield name, family.with_call(signature.with_value(family.call, name, odd))
+
+
+def _may_split(parameter: Parameter) -> bool:
+    default = parameter.default
+    is_round = type(default) is int and default > 1 and default.bit_count() == 1
+    return is_round or (parameter.kind == "integer" and bool(_SPLITTING.search(parameter.name)))
 
 
 def against_round_values(name: str, hearing: Hearing, family: Family) -> Verdict:
@@ -73,4 +71,6 @@ def against_round_values(name: str, hearing: Hearing, family: Family) -> Verdict
     if not found and family.call.gradients is not None and len(agreed) == len(one.results):
         claim = f"changes when `{name}` goes from {low} to {high}, though the outputs do not"
         found = objection(high, True, claim)
-    return found or not any(beyond_rounding(p).any() for p in pairs_at(odd, inputs).values())
+    # Code may refuse the odd value, but one that it takes must be computed.
+    compared = pairs_at(odd, inputs).values()
+    return found or not any(p.outcome.gap or beyond_rounding(p).any() for p in compared)

@@ -30,6 +30,11 @@ class Pair(NamedTuple):
     def comparable(self) -> Flags:
         return self.ours.known & self.theirs.known & np.isfinite(self.theirs.values)
 
+    @property
+    def holds_integers(self) -> bool:
+        """Whatever its type."""
+        return not any((r.values[self.comparable] % 1).any() for r in (self.ours, self.theirs))
+
 
 # The pairs that some inputs give, by the result's name.
 Pairs = Callable[[Inputs], dict[str, Pair]]

@@ -348,8 +348,15 @@ class Demands:
 
     @cached_property
     def fitting(self) -> list[Condition]:
-        """The equations between the arguments' sizes, without those on divisibility."""
-        left_out = {*self._dividing, *self.family.misread}
+        """The equations between the arguments' sizes, without those on divisibility.
+
+        An axis that the user's call shares with another is not tied to a constant.
+        """
+        shared = all_of(each for each in self.family.expected if each.op == "==").symbols
+        fixed = (
+            c for c in self.ties if len(c.size.terms.keys() - {()}) == 1 and c.symbols & shared
+        )
+        left_out = {*self._dividing, *self.family.misread, *fixed}
         return [each for each in (*self.coverage, *self.ties) if each not in left_out]
 
     @cached_property
