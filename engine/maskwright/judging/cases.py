@@ -71,11 +71,14 @@ def has_made_up_indices(family: Family) -> bool:
     return not (family.has_own_indices or is_plain)
 
 
-def may_break_invariants(family: Family) -> bool:
-    """Whether made-up indices go with other made-up ones, or stand in for those that callers compute."""
+def may_break_invariants(family: Family, is_declared: bool = False) -> bool:
+    """Whether it may lack the sorted, distinct or equal indices that others are computed from.
+
+    Against a reference that `is_declared`, a resized call or a single index tensor is trusted.
+    """
     count = sum(each.holds_indices for each in family.tensors.values())
-    is_related = count > 1 and not family.is_real
-    return has_made_up_indices(family) and (is_related or family.evidence.has_callers)
+    is_trusted = is_declared and (family.is_real or count == 1)
+    return has_made_up_indices(family) and not is_trusted
 
 
 def untried_first(families: Iterable[Family]) -> Iterator[Family]:

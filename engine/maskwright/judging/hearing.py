@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskwright.judging import cases, variants
+from maskwright.judging import variants
 from maskwright.judging.drawn_values import Inputs
 from maskwright.judging.outcomes import Outcome, Runner, Side
 from maskwright.judging.tolerance import Difference, Pairs, difference
@@ -86,10 +86,6 @@ class Hearing:
         if isinstance(verdict, bool):
             self.passed[oracle] += verdict
             return verdict
-        # Code that computes indices from indices relies on their being sorted, distinct or equal.
-        is_integer = verdict.difference and verdict.difference.pair.holds_integers
-        if is_integer and oracle is not Oracle.COMMITTED and cases.may_break_invariants(family):
-            verdict = verdict._replace(is_hint=True)
         if (
             all((each.code, each.is_hint) != (verdict.code, True) for each in self.disputes)
             or not verdict.is_hint

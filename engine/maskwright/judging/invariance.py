@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from maskwright.judging.cases import may_break_invariants
 from maskwright.judging.drawn_values import Inputs
 from maskwright.judging.hearing import Hearing, Objection, Verdict
 from maskwright.judging.tolerance import Pair, Pairs, alike, difference, paired
@@ -97,7 +98,8 @@ def with_other_configs(hearing: Hearing, family: Family) -> Verdict:
             unlike = [(a.config, b.config) for a, b in both if a.config != b.config]
             one, other = unlike[-1] if unlike else ("another", "the first")
             claim = f"depends on the autotune config: here it is {one}"
-            return Objection.of(_CODE, found, claim, f"{other} gives")
+            is_hint = found.pair.holds_integers and may_break_invariants(family)
+            return Objection.of(_CODE, found, claim, f"{other} gives", is_hint)
         has_passed |= bool(pairs(inputs))
     return has_passed
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from maskwright.judging.cases import has_made_up_indices
+from maskwright.judging.cases import has_made_up_indices, may_break_invariants
 from maskwright.judging.drawn_values import Inputs
 from maskwright.judging.hearing import Hearing, Objection, Verdict
 from maskwright.judging.outcomes import Outcome, Side
@@ -46,7 +46,8 @@ def against_reference(reference: Reference, hearing: Hearing, family: Family) ->
         return False
     claim_, other = f"differs from `{name}`", "the reference has"
     equation = (reference.equation or reference.text) if ours.outputs else ""
-    return Objection.of("wrong-result", found, claim_, other)._replace(equation=equation)
+    is_hint = found.pair.holds_integers and may_break_invariants(family, reference.is_declared)
+    return Objection.of("wrong-result", found, claim_, other, is_hint)._replace(equation=equation)
 
 
 def differs(reference: Reference, hearing: Hearing, family: Family) -> bool:

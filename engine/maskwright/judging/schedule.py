@@ -221,7 +221,7 @@ class Schedule:
                 and is_tested
                 and outputs.differs(reference, self.hearing, family)
             ):
-                self._counting = []
+                self._counting, self.references = [], []
                 del self.hearing.passed[Oracle.REFERENCE], self.hearing.passed[Oracle.GRADIENT]
                 return
             yield (has_passed := self._hold("wrong-result", Oracle.REFERENCE, forward, family))
