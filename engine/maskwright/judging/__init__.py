@@ -105,10 +105,11 @@ class _Judge:
         self, outline: Outline, called: dict[str, list[Family]]
     ) -> Iterator[Schedule]:
         check, path, declared = self._check, outline.source.path, self._declared(outline)
-        own = {each.function: each for each in own_wrappers(check)}
+        is_own = outline is check.outline
+        own = {each.function: each for each in own_wrappers(check)} if is_own else {}
         hosts = (each.name for each in outline.tree.body if isinstance(each, ast.FunctionDef))
-        idle = [each for each in hosts if self._replayer.calls_of(each)]
-        functions = (*declared, *called, *own, *idle) if outline is check.outline else called
+        idle = (each for each in hosts if self._replayer.calls_of(each))
+        functions = (*declared, *called, *own, *idle) if is_own else called
         taken: set[str] = set()
         for function in dict.fromkeys(functions):
             if not definition(outline.tree, function.removesuffix(".apply")):
@@ -118,7 +119,7 @@ class _Judge:
             names = {each.side.name for each in references if each.is_declared}
             is_declared = function in declared or not names <= taken  # by a wrapper around it
             taken |= names
-            if is_declared and not families and outline is check.outline:
+            if is_declared and not families and is_own:
                 bare = Wrapper(path, function, frozenset())
                 families = cases.idle_calls(self._trials, function)
                 families = families or self._first_call(own.get(function, bare))

@@ -26,7 +26,7 @@ def known_calls(trials: Trials) -> dict[tuple[str, str], list[Family]]:
         if (family := replayer.family_behind(checked)) and family.is_real:
             real.setdefault(key := identity(family.call), family)
             kernels[key].add(checked.launch.kernel)
-            unsound |= set() if _is_sound([checked]) else {key}
+            unsound |= set() if is_sound([checked]) else {key}
     made_up: dict[str, Family] = {}
     for demands in filter(fits, replayer.fitting):
         made_up[key := identity(demands.family.call)] = demands.family
@@ -100,10 +100,10 @@ def options_of(call: Call) -> set[tuple[str, str]]:
 def fits(demands: Demands) -> bool:
     remainders = [a % b for a, b in demands.divisions]
     divides = not (demands.drops_remainder or any(map(demands.number, remainders)))
-    return divides and bool(demands.as_run()) and _is_sound(demands.attempt.checked)
+    return divides and bool(demands.as_run()) and is_sound(demands.attempt.checked)
 
 
-def _is_sound(launches: list[AnalysedLaunch]) -> bool:
+def is_sound(launches: list[AnalysedLaunch]) -> bool:
     return all(each.is_sound for each in launches)
 
 

@@ -39,7 +39,9 @@ class Committed:
             with self._replayer.session.unguarded():
                 shown = subprocess.run(command, capture_output=True, timeout=_GIT_S, check=True)
             text = shown.stdout.decode(source.encoding)
-            tree = self._check.outline.tree if text == source.text else ast.parse(text)
+            if text == source.text:
+                return None
+            tree = ast.parse(text)
         except (OSError, subprocess.SubprocessError, SyntaxError, ValueError):
             return None
         if ast.dump(tree) == ast.dump(self._check.outline.tree):

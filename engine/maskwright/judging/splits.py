@@ -61,7 +61,7 @@ def against_round_values(name: str, hearing: Hearing, family: Family) -> Verdict
             return None
         call = calls[value] if backward else calls[value].without_backward()
         demands = hearing.trials.accepted(family.with_call(call))
-        if not (demands and all(each.is_sound for each in demands.attempt.checked)):
+        if not (demands and cases.is_sound(demands.attempt.checked)):
             return None
         # Code that divides by it without rounding up presumes that nothing is left over.
         is_hint = not cases.fits(demands)

@@ -111,7 +111,8 @@ class Suite:
         return {each.name for each in run.kernels if each.place.path == self._check.job.path}
 
     def _wrappers_in(self, run: "Tested") -> list[str]:
-        return [each.function for each in self._wrappers if each.kernels & self._kernels_in(run)]
+        kernels = self._kernels_in(run)
+        return [each.function for each in self._wrappers if each.kernels & kernels]
 
     @cached_property
     def _wrappers(self) -> list[Wrapper]:
