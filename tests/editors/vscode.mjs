@@ -116,14 +116,15 @@ const scenarios = {
     await page.locator(".monaco-hover", { hasText: "past its last" }).waitFor();
     await shot("typing");
     await page.locator(".monaco-hover .code-link").click();
-    await page.locator(".tab", { hasText: "Preview out-of-bounds.md" }).waitFor();
+    const preview = page.locator(".tab", { hasText: "Preview out-of-bounds.md" });
+    await preview.waitFor();
     await sleep(2000);
     await shot("page");
-    await page.keyboard.press("Control+w");
+    // By mouse: the preview's frame swallows keys until it has closed.
+    await preview.click({ button: "middle" });
+    await preview.waitFor({ state: "hidden" });
 
-    await page.keyboard.press("Control+1");
-    await page.keyboard.press("Control+Home");
-    for (let down = 0; down < 10; down++) await page.keyboard.press("ArrowDown");
+    await line("tl.store").click({ position: { x: 45, y: 8 } });
     await pick("F1", "Maskwright: Show Compiled Kernel");
     await choose("PTX");
     await page.locator(".tab", { hasText: "k.ptx" }).waitFor();
