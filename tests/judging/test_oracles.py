@@ -460,3 +460,33 @@ def test_a_loosely_named_reference_may_line_up_unequal_lengths_otherwise(tmp_pat
     report = report_of(write(tmp_path, text), JUDGED)
     assert report.wrappers[0].reference == name
     assert codes(report) == [("wrong-result", "warning")] * count
+
+
+def test_a_reference_that_takes_whole_chunks_gets_them(tmp_path):
+    chunked = """
+    def mapped_ref(x):
+        return (x.view(-1, 64, x.shape[1]) * 2).view(x.shape)
+    """
+    (finding,) = judged(tmp_path, LATE, chunked).findings
+    assert finding.code == "wrong-result" and "columns 64 and up" in finding.message
+
+
+def test_a_call_with_several_tiles_in_its_grid_is_judged(tmp_path):
+    text = """
+    @triton.jit
+    def kernel(x, gain, out, n):
+        at, row = tl.program_id(1) * 1024 + tl.arange(0, 1024), tl.program_id(0) * n
+        value = tl.load(x + row + at, at < n) * tl.load(gain + tl.arange(0, 1024), at < n)
+        tl.store(out + row + at, value, at < n)
+
+    def gained(x, gain):
+        (rows, n), out = x.shape, torch.empty_like(x := x.contiguous())
+        assert gain.shape == (n,)
+        kernel[rows, triton.cdiv(n, 1024)](x, gain.contiguous(), out, n)
+        return out
+
+    def gained_ref(x, gain):
+        return x * gain
+    """
+    (finding,) = report_of(write(tmp_path, text), JUDGED, timeout_s=300).findings
+    assert finding.code == "wrong-result" and "1024" in finding.message.replace(",", "")

@@ -127,3 +127,14 @@ def test_a_tensor_that_a_strict_mode_demands_is_not_optional(tmp_path):
     assert not check_text(
         tmp_path, text, "run(torch.ones(9).cuda(), torch.ones(9).cuda())"
     ).findings
+
+
+@pytest.mark.parametrize("call", ["twice(value, factor=BLOCK)", "tl.exp(value, base=BLOCK)"])
+def test_a_wrong_keyword_in_a_kernel_is_no_fault_of_the_call(tmp_path, call):
+    helper = """
+    @triton.jit
+    def twice(value, FACTOR: tl.constexpr):
+        return value * FACTOR
+    """
+    text = TEXT.replace("tl.exp(value)", call).replace("64)", "triton.next_power_of_2(n))")
+    assert findings(check_text(tmp_path, helper, text)) == [("compile-error", "warning")]

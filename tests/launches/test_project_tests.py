@@ -4,6 +4,7 @@ import pytest
 
 from maskwright.launches.testing.choosing import CaseGroup, Chooser
 from maskwright.launches.testing.ranking import Candidate, candidates
+from maskwright.model.job import Job
 from maskwright.workspace.files import Workspace
 from support.sources import GAIN, PICK, SCALE, Project, findings, sources, verdicts
 
@@ -211,3 +212,35 @@ def test_a_function_that_its_package_exports_under_another_name_is_followed(tmp_
 def test_what_absent_plugins_would_read_does_not_cost_the_tests(project, name, text):
     project.write(name, text, imports=False)
     assert set(sources(project.check("src/pack/gain.py", infer=False)).values()) == {"test"}
+
+
+def test_a_test_named_after_an_outer_folder_is_found_behind_a_module_that_exports(tmp_path):
+    project = Project(tmp_path)
+    path = project.write("pack/gain/gpu/kernels.py", GAIN)
+    project.write("pack/gain/layer.py", LAYER.replace(".gain", ".gpu.kernels"))
+    project.write("pack/old.py", "from pack.gain.layer import Layer\n__all__ = ['Layer']")
+    project.write("tests/test_gain.py", "from pack.old import Layer\ndef test_it():\n    Layer()")
+    nearer = "from pack.gain.gpu.kernels import Gain\ndef test_it():\n    Gain()"
+    project.write("tests/test_cache.py", nearer)
+    root = str(project.root)
+    found = candidates(Workspace.of(Job(str(path), root)).index, str(path), root, {"gain_forward"})
+    assert [each.path.rpartition("/")[2] for each in found] == ["test_gain.py", "test_cache.py"]
+
+
+def test_each_mode_that_a_kernel_tests_for_is_kept(tmp_path):
+    project = Project(tmp_path)
+    kernel = """
+        @triton.jit
+        def pack_kernel(x, BITS: tl.constexpr):
+            if BITS == 4:
+                tl.store(x + 1, 0)
+            elif BITS == 8:
+                tl.store(x, 0)
+
+        def pack(x, bits):
+            pack_kernel[(1,)](x, bits)
+    """
+    project.write("ops.py", kernel)
+    test = "def test_{0}():\n    pack(torch.ones(1).cuda(), {0})\n"
+    project.write("test_ops.py", "from ops import pack\n", test.format(8), test.format(4))
+    assert findings(project.check("ops.py", infer=False)) == [("out-of-bounds", "error")]

@@ -452,3 +452,92 @@ def test_rows_past_the_first_slab_of_tensors_that_share_their_length(tmp_path):
         run(floats(1, 64, 1).fill_(1), floats(1, 64, 1).fill_(1))
     """
     checked(tmp_path, "unwritten-output", text)
+
+
+def test_a_batch_of_one_grows(tmp_path):
+    text = """
+        @triton.jit
+        def kernel(x, n, heads, BLOCK: tl.constexpr):
+            b, h = tl.program_id(0) // heads, tl.program_id(0) % heads
+            at = tl.arange(0, BLOCK)
+            tl.store(x + (b * heads + h) * n + at, tl.load(x + b * n + at, at < n) + 1, at < n)
+
+        def run(x):
+            batch, heads, n = x.shape
+            kernel[(batch * heads,)](x, n, heads, triton.next_power_of_2(n))
+
+        run(torch.ones(1, 1, 64, device="cuda"))
+    """
+    (finding,) = report_of(write(tmp_path, text), ("race",)).findings
+    assert "run(x=f32[2, 3, " in finding.message
+
+
+def test_an_axis_of_one_that_the_code_never_asks_for_stays(tmp_path):
+    text = """
+        @triton.jit
+        def kernel(x, stride, n, BLOCK: tl.constexpr):
+            at = tl.arange(0, BLOCK)
+            tl.store(x + tl.program_id(0) * stride + at, 0, at < n)
+
+        def run(x):
+            n = x.shape[-1]
+            kernel[(x.numel() // n,)](x, x.stride(0), n, triton.next_power_of_2(n))
+
+        run(torch.ones(4, 1, 64, device="cuda"))
+    """
+    assert not report_of(write(tmp_path, text), ("size-dependent",)).findings
+
+
+def test_the_users_call_that_reaches_other_accesses_is_varied(tmp_path):
+    text = """
+        @triton.jit
+        def kernel(x, n, MODE: tl.constexpr):
+            at = tl.program_id(0) * 64 + tl.arange(0, 64)
+            if MODE % 7 == 5:
+                tl.store(x + at, 1)
+            else:
+                tl.store(x + at, 0, at < n)
+
+        def run(x, mode):
+            kernel[(triton.cdiv(len(x), 64),)](x, len(x), int(mode[1:]))
+
+        for n, mode in ((512, "m1"), (256, "m1"), (128, "m1"), (64, "m12")):
+            run(torch.ones(n, device="cuda"), mode)
+    """
+    report = report_of(write(tmp_path, text), ("size-dependent",))
+    assert findings(report) == [("size-dependent", "warning")]
+
+
+LAUNCHER = """
+    class Cached(triton.KernelInterface):
+        def __init__(self, fn):
+            self.fn = fn
+
+        def run(self, *args, **kwargs):
+            self.binary = self.fn.run(*args, **kwargs)
+            self.config = self.fn.best_config
+            return self.config.kwargs
+
+    @Cached
+    @triton.autotune([triton.Config({"B": b}) for b in (128, 32)], [])
+    @triton.jit
+    def first(x, B: tl.constexpr):
+        tl.store(x, B)
+
+    @triton.jit
+    def second(out, B: tl.constexpr):
+        tl.store(out + tl.arange(0, B), 0)
+
+    out = torch.empty(64, device="cuda")
+"""
+
+
+def test_a_launcher_that_only_keeps_the_winner_leaves_later_launches_decided(tmp_path):
+    report = check_text(tmp_path, LAUNCHER, "first[(1,)](out)\nsecond[(1,)](out, 128)")
+    assert findings(report) == [("out-of-bounds", "error")]
+    report = check_text(tmp_path, LAUNCHER, "second[(1,)](out, first[(1,)](out)['B'])")
+    assert report.sites[1].verdict == "unknown"
+    inside = LAUNCHER.replace(
+        "return self.config.kwargs", "second[(1,)](out, **self.config.kwargs)"
+    )
+    assert check_text(tmp_path, inside, "first[(1,)](out)").sites[1].verdict == "unknown"

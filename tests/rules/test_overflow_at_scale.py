@@ -175,3 +175,30 @@ def test_a_limit_in_the_wrapper_is_respected(tmp_path):
 
 def test_a_count_of_heads_does_not_grow(tmp_path):
     assert notes(checked(tmp_path, CODE, quiet(WRAPPED).replace("rows", "num_heads"))) == []
+
+
+def test_an_option_and_a_width_that_the_users_call_does_not_have(tmp_path):
+    text = """
+    @triton.jit
+    def last_kernel(x, y, starts, length, D, PACKED: tl.constexpr, BD: tl.constexpr):
+        at, n = tl.program_id(0) * BD + tl.arange(0, BD), tl.program_id(1)
+        if PACKED:
+            row = x + tl.load(starts + n) * D
+            length = tl.load(starts + n + 1) - tl.load(starts + n)
+        else:
+            row = x + n.to(tl.int64) * length * D
+        value = tl.load(row + at, (at < D) & (length > 0))  # expect: overflow-at-scale
+        tl.store(y + n * D + at, value, at < D)
+
+    def last(x, cu_seqlens=None):
+        B, T, D = x.shape
+        N = B if cu_seqlens is None else len(cu_seqlens) - 1
+        BD = min(triton.next_power_of_2(D), 256)
+        y = x.new_empty(N, D)
+        last_kernel[triton.cdiv(D, BD), N](x, y, cu_seqlens, T, D, cu_seqlens is not None, BD)
+        return y
+
+    last(floats(2, 512, 64))
+    last(floats(1, 64, 64), torch.tensor([0, 32, 64], dtype=torch.int32, device="cuda"))
+    """
+    checked(tmp_path, "overflow-at-scale", text)

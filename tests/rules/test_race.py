@@ -189,3 +189,18 @@ def test_warps_of_one_program_race(tmp_path):
 @pytest.mark.parametrize(("between", "warps"), [("tl.debug_barrier()", "4"), ("pass", "1")])
 def test_a_barrier_or_a_single_warp_orders_them(tmp_path, between, warps):
     checked(tmp_path, "race", quiet(IN_PLACE).replace("BETWEEN", between).replace("WARPS", warps))
+
+
+def test_two_programs_that_store_the_same_and_then_update_it(tmp_path):
+    text = """
+    @triton.jit
+    def kernel(total, parts):
+        tl.store(total, 0.0)
+        tl.debug_barrier()
+        so_far = tl.load(total)  # expect: race
+        tl.debug_barrier()
+        tl.store(total, so_far + tl.load(parts))
+
+    kernel[(2,)](floats(1), floats(1))
+    """
+    checked(tmp_path, "race", text)

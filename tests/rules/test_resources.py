@@ -2,7 +2,7 @@ import pytest
 
 from maskwright.model.resources import Binary
 from maskwright.runtime.compat.gpus import gpu_for
-from support.advice import checked, fixed, headline, quiet, report_of
+from support.advice import checked, fixed, headline, quiet, report_of, write
 from support.capture import run
 
 CODE = "out-of-resources"
@@ -146,3 +146,24 @@ def test_limits_follow_the_architecture():
     assert gpu_for("sm_89").occupancy(Binary(256, 0, registers=32)) == 1
     assert gpu_for("sm_90").occupancy(Binary(128, 0, registers=168)) == 3 * 128 / 2048
     assert gpu_for("sm_90").excess(Binary(1024, 0, registers=128)).limit == 512
+
+
+def test_a_helper_that_the_wrapper_picks_is_still_there_for_the_compiler(tmp_path):
+    text = """
+    helper = None
+
+    @triton.jit
+    def twice(value):
+        return value * 2
+
+    @triton.jit
+    def kernel(x):
+        tl.store(x, helper(tl.load(x)))
+
+    def run(x):
+        global helper
+        helper = helper or twice
+        kernel[(1,)](x)
+    """
+    report = report_of(write(tmp_path, text))
+    assert not report.findings and report.kernels[0].resources

@@ -117,10 +117,14 @@ class Linter:
             state.resources = tables(context)
 
     def _add(self, findings: list[Finding], notes: list[Note]) -> None:
-        """Add a rule's output to the report. The first finding of a code at a place stands."""
+        """Add a rule's output to the report.
+
+        The first finding of a code at a place stands, unless it is a hint and a later one is not.
+        """
         report, first = self._state.report, dict[tuple[Span, str], Finding]()
         for each in (*report.findings, *findings):
-            first.setdefault((each.span, each.code), each)
+            known = first.setdefault(key := (each.span, each.code), each)
+            first[key] = each if known.severity == "hint" != each.severity else known
         all_notes = tuple(dict.fromkeys((*report.notes, *notes)))
         self._state.update(findings=tuple(first.values()), notes=all_notes)
         if findings:

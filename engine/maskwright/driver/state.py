@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from maskwright.analysis.coverage import reached_by, repeated_in
 from maskwright.analysis.recall import facts_of
 from maskwright.model.cache import Cache
 from maskwright.model.facts import Verdict, worst_verdict
@@ -21,6 +22,7 @@ from maskwright.workspace.files import Workspace
 from maskwright.workspace.outline import JitFunction, Outline
 
 _SMALL_BYTES = 1 << 20
+_MOST_TRACED = 6  # for each line that launches a kernel
 _Fetch = Callable[[], Contents | Unavailable]
 
 
@@ -42,7 +44,7 @@ class CheckState:
         self._proofs: dict[Span, dict[tuple[Place, ...], Proof]] = {}
         self._breaches: list[Breach] = []
         self._runs: list[Run] = []
-        self._traced: dict[tuple[KernelId, tuple[Place, ...]], AnalysedLaunch] = {}
+        self._traced: dict[tuple[KernelId, tuple[Place, ...]], list[AnalysedLaunch]] = {}
         self.disputes: tuple[Dispute, ...] = ()
         self.mismatches: tuple[Mismatch, ...] = ()
         self.resources: dict[Place, tuple[ResourceRow, ...]] = {}  # by the kernel's `def`
@@ -51,6 +53,7 @@ class CheckState:
     def results(self) -> Results:
         """A copy, which the publisher's timer may take while launches are added."""
         sites = {span: SiteResult(span, tuple(each)) for span, each in list(self._sites.items())}
+        traced = list(self._traced.items())
         return Results(
             self.job.path,
             dict(self._repeats),
@@ -59,9 +62,10 @@ class CheckState:
             dict(self._proofs),
             tuple(self._breaches),
             tuple(sorted(self._runs, key=lambda run: run.call is not None)),
-            dict(self._traced),
+            {key: first for key, (first, *_) in traced},
             self.disputes,
             self.mismatches,
+            tuple(each for _, launches in traced for each in launches[1:]),
         )
 
     def kernels(self) -> list[JitFunction]:
@@ -132,7 +136,11 @@ class CheckState:
         self._proofs[span] = {**self._proofs.get(span, {}), launch.stack[:1]: proof}
 
     def trace(self, checked: AnalysedLaunch) -> None:
-        self._traced.setdefault((checked.launch.kernel, checked.launch.stack[:1]), checked)
+        known = self._traced.setdefault(
+            (checked.launch.kernel, checked.launch.stack[:1]), [checked]
+        )
+        if len(known) < _MOST_TRACED and not any(_paths(checked) <= _paths(e) for e in known):
+            known.append(checked)
 
     def breach(self, breach: Breach) -> None:
         self._breaches.append(breach)
@@ -220,6 +228,10 @@ class CheckState:
                 )
             visits.append(SiteAccess(checked, index, access))
         return worse
+
+
+def _paths(checked: AnalysedLaunch) -> set[Hashable]:
+    return reached_by([checked]) | repeated_in([checked])
 
 
 def _without(groups: dict[Any, list[Any]], is_gone: Callable[[Any], bool]) -> dict[Any, list[Any]]:

@@ -196,5 +196,5 @@ class _Judge:
             check.workspace.digests(files - {check.job.path}),
             [(each.side.name, each.is_declared) for each in schedule.references],
             [text for _, text in declarations.comments_in(check.outline.source)],
-            [cases.identity(each.call) for each in schedule.families],
+            [each.call.identity for each in schedule.families],
         )

@@ -1,9 +1,9 @@
 """The calls on which a wrapper is judged."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 
+from maskwright.analysis.coverage import covering, exercised_by
 from maskwright.launches.families.demands import Demands
 from maskwright.launches.families.family import Family
 from maskwright.launches.search.trials import Trials
@@ -12,7 +12,7 @@ from maskwright.model.launch import KernelId
 from maskwright.model.results import AnalysedLaunch
 
 _MOST_ELEMENTS = 1 << 21  # in all arguments
-_MOST_REAL, _MOST_MADE_UP = 6, 12
+_MOST_REAL, _LEAST_MADE_UP, _MOST_MADE_UP = 6, 4, 12
 _MOST_LARGE = 3  # calls that are made smaller
 
 
@@ -24,12 +24,19 @@ def known_calls(trials: Trials) -> dict[tuple[str, str], list[Family]]:
     kernels = defaultdict[str, set[KernelId]](set)
     for checked in results.launches:
         if (family := replayer.family_behind(checked)) and family.is_real:
-            real.setdefault(key := identity(family.call), family)
+            real.setdefault(key := family.call.identity, family)
             kernels[key].add(checked.launch.kernel)
             unsound |= set() if is_sound([checked]) else {key}
     made_up: dict[str, Family] = {}
-    for demands in filter(fits, replayer.fitting):
-        made_up[key := identity(demands.family.call)] = demands.family
+    fitting = list(filter(fits, replayer.fitting))
+    varied = list(covering((each for each in fitting if is_small(each.family.call)), _tried))
+    counts = Counter[str]()
+    for demands in dict.fromkeys((*varied, *fitting)):
+        call = demands.family.call
+        if is_small(call) and demands not in varied and counts[call.function] >= _LEAST_MADE_UP:
+            continue
+        counts[call.function] += call.identity not in made_up
+        made_up.setdefault(key := call.identity, demands.family)
         kernels[key].update(each.launch.kernel for each in demands.attempt.checked)
     found: dict[tuple[str, str], list[Family]] = {}
     taken, large = unsound.copy(), dict[tuple[object, ...], Family]()
@@ -46,6 +53,14 @@ def known_calls(trials: Trials) -> dict[tuple[str, str], list[Family]]:
         group = found[family.call.path, family.call.function]
         group += [family] * (sum(not is_small(each.call) for each in group) < _MOST_LARGE)
     return found
+
+
+def _tried(demands: Demands) -> set[Hashable]:
+    """What a call exercises of its function. In float32 it counts twice, since that shows most."""
+    call = demands.family.call
+    features = exercised_by(*demands.attempt.checked) | options_of(call)
+    features |= {each.dtype for each in call.tensors()}
+    return {(call.function, k, each) for each in features for k in (False, is_wide(demands.family))}
 
 
 def idle_calls(trials: Trials, function: str) -> list[Family]:
@@ -111,11 +126,9 @@ def elements(call: Call) -> int:
     return sum(max(each.numel, each.span, each.storage_size) for each in call.tensors())
 
 
+def is_wide(family: Family) -> bool:
+    return all(t.holds_indices or t.dtype in ("float32", "float64") for t in family.call.tensors())
+
+
 def is_small(call: Call) -> bool:
     return elements(call) <= _MOST_ELEMENTS
-
-
-def identity(call: Call) -> str:
-    """Gradients are left out, since judging sends back its own."""
-    plain = replace(call, gradients=call.gradients and ())
-    return repr((plain, [each.data for each in call.tensors()]))

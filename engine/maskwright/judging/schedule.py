@@ -16,6 +16,7 @@ from maskwright.judging import (
     splits,
     variants,
 )
+from maskwright.judging.cases import is_wide
 from maskwright.judging.declarations import PREFIX
 from maskwright.judging.drawn_values import Inputs
 from maskwright.judging.hearing import Hearing, Test
@@ -122,7 +123,7 @@ class Schedule:
             if not self._counting:
                 return
         widest = next(
-            filter(_is_wide, families[::-1] if families[0].is_real else families), families[0]
+            filter(is_wide, families[::-1] if families[0].is_real else families), families[0]
         )
         families[1:1] = variants.more_general(hearing.trials, widest)
         richest = min(families, key=_cost)
@@ -142,11 +143,11 @@ class Schedule:
             for each in self.families
             for reading in [self._signature(each.call).reading]
         )
-        known = sorted(noted, key=lambda each: not (each.is_real or _is_wide(each)))
+        known = sorted(noted, key=lambda each: not (each.is_real or is_wide(each)))
         found = list(filter(None, (variants.small_enough(trials, each) for each in known)))
         is_costly = all(cases.elements(each.call) > _QUICK_ELEMENTS for each in found)
         if known and (is_costly or len(found) < len(known)):
-            found[:0] = filter(None, [variants.modest(trials, max(known, key=_is_wide))])
+            found[:0] = filter(None, [variants.modest(trials, max(known, key=is_wide))])
         return found
 
     def _with_other_options(self, base: Family, known: list[Family]) -> Iterator[Family]:
@@ -181,22 +182,26 @@ class Schedule:
             hearing.gap = next(filter(None, reasons), None)
 
     def _told(self, reference: Reference, families: list[Family]) -> Iterator[Family]:
-        """The calls that a reference can be told, or else one with more left at its default."""
+        """The calls that a reference can be told, and the cheapest with more defaults."""
+
+        def failure(family: Family) -> Reason | None:
+            return self.hearing.run(family.call, Inputs(), reference.side).failure
 
         def untold(family: Family) -> str:
-            why = self.hearing.run(family.call, Inputs(), reference.side).failure
+            why = failure(family)
             return str(why.args[1]) if why and why.why is Why.REFERENCE_UNFIT else ""
 
-        family: Family | None = min(families, key=_cost)
+        plain: Family | None = min(families, key=lambda each: (not each.is_real, _cost(each)))
         for each in filter(lambda each: not untold(each), cases.untried_first(families)):
-            family = None
-            yield each
-        while family and (name := untold(family)):
-            signature = self._signature(family.call)
-            family = variants.with_default(self.hearing.trials, signature, family, name)
-        if family:
-            families.append(family)
-            yield family
+            plain, why = None if each is plain else plain, failure(each)
+            is_refused = why and why.why is Why.RESULT_RAISED
+            yield (is_refused and variants.in_whole_chunks(self.hearing.trials, each)) or each
+        while plain and (name := untold(plain)):
+            signature = self._signature(plain.call)
+            plain = variants.with_default(self.hearing.trials, signature, plain, name)
+        if plain:
+            families.append(plain)
+            yield plain
 
     def _with_reference(self, reference: Reference, families: list[Family]) -> Iterator[object]:
         """A backward pass costs most, so all but the first wait for every option's outputs."""
@@ -253,7 +258,7 @@ class Schedule:
         for family in filter(None, (half, typical if reference and typical is not half else None)):
             large = partial(extremes.with_large_values, reference)
             yield self._hold("wrong-result" if reference else code, Oracle.RANGE, large, family)
-        if reference and (wide := list(filter(_is_wide, families[:8]))):
+        if reference and (wide := list(filter(is_wide, families[:8]))):
             scaled = partial(extremes.at_other_scales, reference)
             yield self._hold("wrong-result", Oracle.RANGE, scaled, min(wide, key=_cost))
         yield unstable(Oracle.LAYOUT, invariance.in_other_layouts, typical)
@@ -276,7 +281,7 @@ class Schedule:
 def _cost(family: Family) -> tuple[int, bool, int]:
     """Least for a small call in float32 that still has enough values."""
     count = cases.elements(family.call)
-    return max(_ENOUGH_ELEMENTS - count, 0), not _is_wide(family), count
+    return max(_ENOUGH_ELEMENTS - count, 0), not is_wide(family), count
 
 
 def _is_round(family: Family) -> bool:
@@ -286,7 +291,3 @@ def _is_round(family: Family) -> bool:
 
 def _first_type(family: Family) -> str:
     return next((each.dtype for each in family.call.tensors() if not each.holds_indices), "")
-
-
-def _is_wide(family: Family) -> bool:
-    return all(t.holds_indices or t.dtype in ("float32", "float64") for t in family.call.tensors())

@@ -9,7 +9,6 @@ from maskwright.judging.cases import (
     accepted,
     elements,
     fits,
-    identity,
     is_small,
     options_of,
     untried_first,
@@ -27,6 +26,7 @@ _FEW_ELEMENTS = 32  # so few may agree by chance
 _LEAST_AXIS = 5  # of a call that is made smaller
 _HALVES = ("float16", "bfloat16")
 _MENDS = 6
+_CHUNK = 64
 
 
 def modest(trials: Trials, family: Family) -> Family | None:
@@ -85,10 +85,10 @@ def trained(trials: Trials, families: list[Family]) -> Iterator[Family]:
     for family in untried_first(left):
         for dtype in () if trials.is_spent else dtypes.copy():
             call = replace(_retyped(family.call, dtype), gradients=family.call.gradients or ())
-            if (key := identity(call)) in made:
+            if (key := call.identity) in made:
                 break
             made.add(key)
-            is_known = key == identity(family.call)
+            is_known = key == family.call.identity
             if found := family if is_known else accepted(trials, family.with_call(call)):
                 yield found
                 break
@@ -114,11 +114,23 @@ def more_general(trials: Trials, family: Family) -> Iterator[Family]:
         yield from filter(None, [accepted(trials, other)])
 
 
+def in_whole_chunks(trials: Trials, family: Family) -> Family | None:
+    """With its lengths rounded up, for a reference that takes no ragged ones."""
+    axes = (size for each in family.layouts.values() for size in each.shape[:-1])
+    lengths = ((size, size.value(family.values)) for size in axes)
+    wanted = [size.equals(n + -n % _CHUNK) for size, n in lengths if n > _CHUNK and n % _CHUNK]
+    if not (wanted and (demands := trials.accepted(family))):
+        return None
+    kept = (each for each in demands.fitting if each.holds(family.values))
+    return accepted(trials, trials.resizer(demands).meeting(*demands.path, wanted=[*kept, *wanted]))
+
+
 def enlarged(trials: Trials, family: Family) -> Iterator[Family]:
     """A tiny call of the user's at larger sizes. Equal ones stay equal, as a reference may need."""
     is_tiny = family.is_real and elements(family.call) < _FEW_ELEMENTS
     if is_tiny and (demands := trials.accepted(family)):
-        times = 16 if all(len(each.shape) < 2 for each in family.call.tensors()) else 2
+        rank = max((len(each.shape) for each in family.call.tensors()), default=1)
+        times = max(round(16 ** (1 / max(rank, 1))), 2)
         wanted = [Size.of(s).equals(times * n + 3) for s, n in _axes(family).items() if n > 1]
         other = trials.resizer(demands).meeting(*demands.path, *wanted) if wanted else None
         yield from filter(None, [accepted(trials, other)])
@@ -128,7 +140,7 @@ def smaller(trials: Trials, family: Family) -> Iterator[Family]:
     """Calls on the same path, the smallest first."""
     if not (demands := trials.accepted(family)):
         return
-    resizer, seen = trials.resizer(demands), {identity(family.call)}
+    resizer, seen = trials.resizer(demands), {family.call.identity}
     axes = _axes(family).items()
     # Some faults need a second row, and others a second tile.
     for least in (1, 2, 8):
@@ -137,7 +149,7 @@ def smaller(trials: Trials, family: Family) -> Iterator[Family]:
             Size.of(s).equals(n) for s, n in axes if least == 8 and n == max(v for _, v in axes)
         )
         other = resizer.smallest(*itertools.chain(kept, longest))
-        if other and (key := identity(other.call)) not in seen:
+        if other and (key := other.call.identity) not in seen:
             seen.add(key)
             if elements(other.call) < elements(family.call):
                 yield from filter(None, [accepted(trials, other)])

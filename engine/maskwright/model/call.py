@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, Union
 
 import numpy as np
 
+from maskwright.model.cache import digest
 from maskwright.model.layout import Layout, contiguous_strides
 
 VARIADIC = "*"  # the name under which a call keeps its extra positional arguments
@@ -130,6 +131,12 @@ class Call:
     # shape from here, and otherwise a contiguous one.
     gradients: tuple[Tensor, ...] | None = None
     grid: tuple[int, ...] | None = None  # set where `function` is a kernel
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal for calls that differ only in the layouts of their incoming gradients."""
+        plain = replace(self, gradients=self.gradients and ())
+        return digest(plain, [each.data for each in self.tensors()])
 
     def leaves(self) -> list[tuple[str, Value]]:
         """The values inside the arguments, each with the Python expression for it."""

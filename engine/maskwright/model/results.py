@@ -159,6 +159,7 @@ class Results:
     )
     disputes: tuple[Dispute, ...] = ()
     mismatches: tuple[Mismatch, ...] = ()  # in the project's tests
+    also_traced: tuple[AnalysedLaunch, ...] = ()  # which reach other accesses, or more tiles
 
     def proof_of(self, span: Span) -> Proof | None:
         """None unless the site is proved for each line that launches it, and never faulted."""

@@ -39,6 +39,13 @@ class Origins:
     names: tuple[tuple[str, Size], ...] = ()  # the host code's variables that hold sizes
     constexprs: frozenset[str] = frozenset()  # the parameters that are declared so
 
+    @property
+    def counts(self) -> list[Size]:
+        """The sizes and the numbers of tiles that the grid is made of."""
+        atoms = dict.fromkeys(atom for size in self.grid for atom in size.factors)
+        # A quotient that is rounded up is kept as `(n - 1) // tile + 1`.
+        return [Size.of(a) + int(a.op == "//" and () in a.args[0].terms) for a in atoms]
+
     def rounds_down(self, axis: int) -> bool:
         """Whether the grid drops a remainder along an axis."""
         pairs = (

@@ -1,9 +1,13 @@
 """Notes the launches of a running program, each with the call behind it."""
 
+import linecache
+import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from enum import Enum
+from functools import cache
 from types import FrameType
 from typing import Any
 
@@ -134,15 +138,22 @@ class Recorder:
 
 def _traits(seen: Seen) -> frozenset[str]:
     """The choices that select code in a kernel, and the sizes that leave a tile partly full."""
-    traits = set()
+    traits, modes = set(), _compared_in(seen.code.co_filename)
     for name, wrapped in seen.arguments.items():
         value = launch_spy.unwrap_constant(wrapped)
         if isinstance(value, torch.Tensor):
             traits.add(f"{name} given")
-        elif value is None or isinstance(value, bool | str):
+        elif value is None or isinstance(value, bool | str | Enum):
             traits.add(f"{name}={value}")
-        elif type(value) is int and name in seen.constants and value < 4:
+        elif type(value) is int and name in seen.constants and (value < 4 or name in modes):
             traits.add(f"{name}={max(value, -2)}")
         elif type(value) is int and value & (value - 1) and "stride" not in name.lower():
             traits.add(f"{name} ragged" if value % 16 else f"{name} no power of two")
     return frozenset(traits)
+
+
+@cache
+def _compared_in(file: str) -> set[str]:
+    """The names that a file's branches test for equality."""
+    text = "".join(linecache.getlines(file))
+    return set(re.findall(r"\b(?:if|elif|or|and) \(?(\w+) [=!]= ", text))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Protocol, TypeVar
 
+from maskwright.analysis.coverage import covering, exercised_by, reached_by
 from maskwright.analysis.hardware.ttgir import Compiled
 from maskwright.analysis.written.touched import Reaches, reaches
 from maskwright.display.phrases import launch_phrase
@@ -72,9 +73,9 @@ class Context(RepairContext):
         launch = checked.launch
         return any(each.path == self.job.path for each in (launch.kernel.place, *launch.stack[:1]))
 
-    def traced(self) -> list[AnalysedLaunch]:
+    def traced(self, *more: AnalysedLaunch) -> list[AnalysedLaunch]:
         """A launch with origins and premises, for each line that launches a kernel here."""
-        found = (each for each in self.results.traced.values() if each.launch.origins)
+        found = (each for each in (*self.results.traced.values(), *more) if each.launch.origins)
         return [each for each in found if self.is_here(each) and not each.launch.doubt]
 
     def launching_line(self, checked: AnalysedLaunch) -> Span | None:
@@ -158,17 +159,21 @@ def trigger_of(checked: AnalysedLaunch, symptom: Symptom | None) -> Trigger | No
 
 def sound_launches(context: Context, each: int) -> list[AnalysedLaunch]:
     """A few of each kernel here whose arguments fit each other. All firsts come first."""
-    unlike: dict[KernelId, dict[object, AnalysedLaunch]] = {}
+    kernels: dict[KernelId, list[AnalysedLaunch]] = {}
     for run in (run for run in context.results.runs if not run.is_presumed):
         for checked in run.launches:
-            accesses = checked.facts.accesses
-            if not (checked.faulty or checked.doubts) and any(a.active_lanes for a in accesses):
-                form = (
-                    code_digest(checked.launch.ir),
-                    tuple(a.active_lanes < a.lanes for a in accesses),
-                )
-                unlike.setdefault(checked.launch.kernel, {}).setdefault(form, checked)
-    turns = zip_longest(*([*group.values()][:each] for group in unlike.values()))
+            if not (checked.faulty or checked.doubts) and reached_by([checked]):
+                kernels.setdefault(checked.launch.kernel, []).append(checked)
+
+    def chosen(launches: list[AnalysedLaunch]) -> list[AnalysedLaunch]:
+        unlike = {code_digest(checked.launch.ir): checked for checked in launches[::-1]}
+        others = (
+            *covering(launches, exercised_by),
+            *filter(set(unlike.values()).__contains__, launches),
+        )
+        return list(dict.fromkeys((launches[0], *others)))[:each]
+
+    turns = zip_longest(*map(chosen, kernels.values()))
     return [checked for turn in turns for checked in turn if checked and context.is_here(checked)]
 
 

@@ -15,10 +15,10 @@ from maskwright.ir.dataflow import controls, depends_on_data
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Access, Kernel, reachable
 from maskwright.ir.ops import Op
-from maskwright.model.launch import Buffer, Launch
+from maskwright.model.launch import Launch
 from maskwright.model.report import Related
 from maskwright.model.results import AnalysedLaunch
-from maskwright.rules.context import Context, call_lines, typical_launches
+from maskwright.rules.context import Context, call_lines, sound_launches, typical_launches
 from maskwright.rules.rule import RuleStage, Violation, rule
 
 _LAUNCHES = 4
@@ -28,12 +28,13 @@ _COMPARISONS = 3  # of the values of two programs, for each store in the source
 
 @rule("race", "warning", share=0.15, order=1)
 def check(context: Context) -> Iterator[Violation]:
-    for checked in typical_launches(context.results, _LAUNCHES):
+    fitting = sound_launches(context, _LAUNCHES)
+    for checked in dict.fromkeys((*typical_launches(context.results, _LAUNCHES), *fitting)):
         # Lanes that are out of bounds collide with anything, and are reported already.
         if prod(checked.launch.grid) > 1 and not checked.faulty:
             key = checked.key, checked.is_made_up
             for race in context.remembered(key, partial(_races, context, checked)) or ():
-                if not _may_be_the_guess(checked, race):
+                if not _may_be_the_guess(checked, race, checked in fitting):
                     yield _finding(context, checked, race)
 
 
@@ -48,12 +49,14 @@ def between_warps(context: Context) -> Iterator[Violation]:
                 yield _warp_finding(context, checked, race)
 
 
-def _may_be_the_guess(checked: AnalysedLaunch, race: Overlap) -> bool:
+def _may_be_the_guess(checked: AnalysedLaunch, race: Overlap, fits: bool) -> bool:
     """Whether the race may come from guessed sizes, which overlap where real ones don't."""
     if not checked.is_made_up or _ignores_programs(checked.launch, race):
         return False
     if checked.facts.read or not checked.launch.stack:
         return True
+    if fits:
+        return False
     layouts = checked.launch.origins.layouts if checked.launch.origins else {}
     given = {name for name, layout in layouts.items() if layout.source}
     shapes = [view.shape for view in checked.launch.views if view.name in given]
@@ -70,16 +73,18 @@ def _ignores_programs(launch: Launch, race: Overlap) -> bool:
 
 
 def _races(context: Context, checked: AnalysedLaunch) -> list[Overlap]:
-    launch = checked.launch
-    accesses = _suspects(kernel_of(launch.ir), checked)
-    if not accesses:
-        return []
-    lanes = sum(checked.facts.accesses[access.index].lanes for access in accesses)
-    programs = some_programs(launch.grid, prod(launch.grid) * _LANES // lanes)
-    by_buffer: dict[Buffer, list[Lanes]] = {}
-    for run in sample(launch, accesses, programs, _LANES, context.budget.seconds).runs:
-        by_buffer.setdefault(launch.views[run.view].buffer, []).append(run)
-    return [race for runs in by_buffer.values() for race in _races_among(context, launch, runs)]
+    """Each buffer is sampled by itself, so that a small one gets all the programs."""
+    launch, found = checked.launch, list[Overlap]()
+    suspects = _suspects(kernel := kernel_of(launch.ir), checked)
+    buffers = {access: Addresses(kernel, launch).buffers(access) for access in suspects}
+    for buffer in dict.fromkeys(view.buffer for view in launch.views):
+        if accesses := [each for each in suspects if buffer in buffers[each]]:
+            lanes = sum(checked.facts.accesses[access.index].lanes for access in accesses)
+            programs = some_programs(launch.grid, prod(launch.grid) * _LANES // lanes)
+            runs = sample(launch, accesses, programs, _LANES, context.budget.seconds).runs
+            own = [run for run in runs if launch.views[run.view].buffer == buffer]
+            found += _races_among(context, launch, own) if own else ()
+    return found
 
 
 def _suspects(kernel: Kernel, checked: AnalysedLaunch) -> list[Access]:

@@ -24,7 +24,7 @@ class Unusable(Exception):
 
 
 class BadArguments(TypeError):
-    """A launch's arguments do not match its kernel's parameters."""
+    """The arguments of a launch, or of a call in a kernel, do not match the parameters."""
 
 
 BadArguments.__name__ = BadArguments.__qualname__ = "TypeError"  # as Triton's own is shown

@@ -68,7 +68,9 @@ class Module:
                 if used in words and not reach[used] <= reach.get(name, set()):
                     reach.setdefault(name, set()).update(reach[used])
                     pending.append(name)
-        own = {*self.definitions, *self._aliases}
+        # What a package hands on is found by its folder's name, unlike what a module does.
+        listed = () if self.path.endswith("__init__.py") else self.definitions.get("__all__", ())
+        own = {*self.definitions, *self._aliases, *listed}
         return {name: kernels for name, kernels in reach.items() if name in own}
 
     def borrowed(self, exporters: dict["Module", dict[str, set[str]]]) -> dict[str, set[str]]:

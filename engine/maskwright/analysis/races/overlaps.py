@@ -50,10 +50,13 @@ def overlaps(runs: Sequence[Lanes]) -> Iterator[Overlap]:
             position, program = int(own.positions[hit]), int(own.programs[hit])
             there = stores.positions == position
             mine = there & (stores.programs == program)
-            # Reading back one's own store is harmless, unless the stores themselves race.
-            if run.access.kind == "load" and (stores.accesses[mine] < run.access.index).any():
+            rivals, is_earlier = there & ~mine, stores.accesses < run.access.index
+            # Reading back one's own store is harmless, unless a rival stores there again.
+            if run.access.kind == "load" and (mine & is_earlier).any():
+                rivals &= ~is_earlier
+            if not rivals.any():
                 continue
-            rival = np.flatnonzero(there & ~mine)[0]
+            rival = np.flatnonzero(rivals)[0]
             store = Touch(int(stores.accesses[rival]), int(stores.programs[rival]))
             yield Overlap(run.view, position, store, Touch(run.access.index, program))
 

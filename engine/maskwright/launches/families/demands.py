@@ -52,7 +52,11 @@ class Demands:
             replace(
                 family,
                 misread=family.misread.union(misread),
-                shown=(*self._twins(), *self._orders(), *self._roofs(), *self._columns()),
+                shown=tuple(
+                    itertools.chain(
+                        self._twins(), self._ones(), self._orders(), self._roofs(), self._columns()
+                    )
+                ),
             )
         )
 
@@ -72,6 +76,14 @@ class Demands:
             for size, shape in group.items():
                 if size not in read and (len(read) == 1 or size.atom not in told):
                     yield size.equals(max(read, key=lambda each: group[each] == shape))
+
+    def _ones(self) -> Iterator[Condition]:
+        """An inner axis of size 1 that the code never asks for, such as one token's, stays so."""
+        inner = (size for layout in self.family.layouts.values() for size in layout.shape[1:-1])
+        asked = self._named | all_of(g.condition for g in self.attempt.guards if g.is_branch).atoms
+        return (
+            each.equals(1) for each in inner if self.number(each) == 1 and each.atom not in asked
+        )
 
     def _orders(self) -> Iterator[Condition]:
         """Of two tensors that are alike but for one outer axis, the shorter stays no longer."""
@@ -168,8 +180,8 @@ class Demands:
         return [name for name in self.family.evidence.guessed_ranks if name in owners]
 
     @cached_property
-    def single_trips(self) -> list[Condition]:
-        """Conditions under which each loop that ran at most once runs three times."""
+    def singles(self) -> list[Condition]:
+        """Conditions under which a loop that ran once runs thrice, or a grid has more tiles."""
         found = []
         for checked in self._first_configs:
             intent, once = self.intent_of(checked.launch), checked.facts.loops
@@ -179,9 +191,30 @@ class Demands:
                     start, stop, step = map(intent.of, loop.bounds)
                     longest = intent.largest(stop - start) or stop - start
                     found.append(longest.at_least(step * 2 + 1))
+        tiles = (n for n in self._counts if n.factors[0].op == "//" and not is_free(n))
+        found += (each.at_least(2) for each in tiles if self.number(each) == 1)
         return [
             c for c in dict.fromkeys(found) if c.symbols and c.symbols <= self.family.values.keys()
         ]
+
+    @cached_property
+    def lone_axes(self) -> list[Atom]:
+        """The axes of size 1 that host code names and a grid goes over, but for a packed batch."""
+        if any(role.kind == "offsets" for role in self.family.roles.values()):
+            return []
+        named = (n.atom for n in self._counts if n.atom in self._named and self.number(n) == 1)
+        return [symbol for symbol in named if symbol and self.family.owner_of(symbol)]
+
+    @cached_property
+    def _counts(self) -> list[Size]:
+        return list(dict.fromkeys(n for intent in self._read for n in intent.origins.counts))
+
+    @cached_property
+    def _named(self) -> set[Atom | None]:
+        """The symbols that a variable of the host code or an argument of a kernel holds."""
+        origins = [intent.origins for intent in self._read]
+        sizes = (size for each in origins for _, size in (*each.names, *each.integers.items()))
+        return {size.atom for size in sizes if size.atom in self.family.values}
 
     @cached_property
     def divisions(self) -> list[tuple[Size, Size]]:

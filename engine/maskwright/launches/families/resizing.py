@@ -98,6 +98,13 @@ class Resizer:
         """A call of moderate sizes, none of which fills a tile."""
         return self._drawn_from(_MODERATE, self._demands.path)
 
+    def batched(self) -> Family | None:
+        """The same call with several batch items and heads, where it has one."""
+        demands = self._demands
+        wanted = (Size.of(s).equals(n) for s, n in zip(demands.lone_axes, (2, 3, 2), strict=False))
+        fitting = [*demands.path, *(c for c in demands.fitting if c.holds(self._family.values))]
+        return self.meeting(wanted=[*fitting, *wanted]) if demands.lone_axes else None
+
     def modest(self) -> Family | None:
         """A ragged call that is quick to compute. It takes whichever branches that leads to."""
         guards = self._demands.attempt.guards

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
+from maskwright.analysis.coverage import covering, reached_by
 from maskwright.launches.evidence.first_call import with_evidence
 from maskwright.launches.families.family import Family
 from maskwright.launches.replay import Replayer
@@ -21,6 +22,7 @@ from maskwright.launches.search.tree import Tree
 from maskwright.launches.search.trials import STEPS_IN_SECOND, Trials
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.report import COMPILE_ERRORS, FailureKind
+from maskwright.model.results import AnalysedLaunch
 from maskwright.recording.signatures import find
 from maskwright.runtime.capture.time_limit import Interrupted, time_limit
 from maskwright.workspace.wrappers import Wrapper
@@ -28,7 +30,7 @@ from maskwright.workspace.wrappers import Wrapper
 _SHARE_OF_TIMEOUT = 0.9
 _SHARE_OF_KNOWN = 0.5  # of the steps; then what no known call reaches comes first
 _STEPS_TO_VERDICTS = 3  # of a call from scratch
-_SEEDS = 2  # of each wrapper
+_SEEDS, _MOST_SEEDS = 2, 3  # of each wrapper
 _Turns = dict[Iterator[Reason], float]  # with the steps that each has had
 _log = logging.getLogger(__name__)
 
@@ -118,15 +120,23 @@ class Search:
 
     def _seeds(self) -> tuple[list[Family], set[str]]:
         """A few calls of each wrapper, and the kernels that have launches but no such call."""
-        found: dict[str, list[Family]] = {}
+        found: dict[str, dict[str, tuple[Family, list[AnalysedLaunch]]]] = {}
         kernels = self._check.results.kernels
         unseeded = {kernel.name for kernel in kernels}
         for checked in itertools.chain(*kernels.values()):
             if family := self._replayer.family_behind(checked):
                 unseeded.discard(checked.launch.kernel.name)
-                known = found.setdefault(family.call.function, [])
-                if len(known) < _SEEDS and all(family.call != other.call for other in known):
-                    known.append(family)
+                known = found.setdefault(family.call.function, {})
+                known.setdefault(family.call.identity, (family, []))[1].append(checked)
         self.first_calls.tried |= found.keys()
-        turns = itertools.zip_longest(*found.values())
+        turns = itertools.zip_longest(*map(_unlike, found.values()))
         return [each for turn in turns for each in turn if each], unseeded
+
+
+def _unlike(calls: dict[str, tuple[Family, list[AnalysedLaunch]]]) -> list[Family]:
+    """The first call, and those that reach other accesses."""
+    first = next(iter(calls))
+    known = reached_by(calls[first][1])
+    others = list(covering(calls, lambda each: reached_by(calls[each][1]) - known))
+    chosen = list(dict.fromkeys((first, *others, *calls)))
+    return [calls[each][0] for each in chosen[: _MOST_SEEDS if others[1:] else _SEEDS]]

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
+from maskwright.analysis.coverage import repeated_in
 from maskwright.ir.locations import code_digest
 from maskwright.launches.families.demands import Demands
 from maskwright.launches.families.family import Family
@@ -18,7 +19,7 @@ from maskwright.model.call import Tensor
 from maskwright.model.launch import Launch, Scalar
 from maskwright.model.reasons import Reason, Why
 from maskwright.model.results import Breach, BreachKind
-from maskwright.model.sizes import Condition
+from maskwright.model.sizes import Condition, all_of
 from maskwright.workspace.slicing import Slice, slice_at
 
 _MENDS = 10  # for each call that fails
@@ -51,7 +52,7 @@ class Explorer:
         yield from examiner.examine(first)
         base = Node(first, None)
         if seed.is_real and (ragged := self._ragged(first)):
-            base = yield from self._examined(ragged)
+            base = yield from self._examined(self._batched(ragged))
         is_open = examiner.has_unproved(base.demands)
         if is_open and (short := self._made(trials.resizer(base.demands).short())):
             yield from self._examined(short)
@@ -79,6 +80,7 @@ class Explorer:
         check, signature, unproved = self._check, self._tree.signature, list[Node]()
         pending = deque([(base, self._around(base))])
         farther = deque([(base, self._aimed(base))])
+        repeated, larger = repeated_in(base.demands.attempt.checked), list[Condition]()
         while queue := pending or (check.unreached() and farther):
             yield Why.SEARCHING(base.family.call.function)
             (parent, decisions), missing = queue[0], check.unreached()
@@ -88,11 +90,17 @@ class Explorer:
             closed = set(self._unreached() if decision.aspect == "size" else ())
             if not (node := self._accepted(parent, decision)):
                 continue
+            repeats = repeated_in(node.demands.attempt.checked) - repeated
+            if repeats and parent is base and isinstance(decision.option, Condition):
+                repeated |= repeats
+                larger.append(decision.option)
             if self._is_new(node.demands) and decision.aspect != "dtype":
                 unproved.append(node := self._reported(node))
                 if decision.aspect in ("value", "kind"):  # its branch may not take every type
                     halves = Decider(signature, node.demands).float_types()
                     pending.append((node, itertools.islice(halves, 1)))
+                    if check.unreached() < missing:
+                        pending.append((node, _all_at_once(larger)))
             elif decision.aspect == "dtype":
                 node = self._tree.fitted(node) if _is_faulty(node.demands) else node
                 self._examiner.report(node.demands)
@@ -158,6 +166,10 @@ class Explorer:
             return replace(node, demands=demands)
         return self._made(resizer.ragged())
 
+    def _batched(self, node: Node) -> Node:
+        other = self._made(self._trials.resizer(node.demands).batched())
+        return other if other and not has_doubts(other.demands) else node
+
     def _made(self, family: Family | None) -> Node | None:
         node = family and self._tree.mended(self._tree.node(family), _MENDS)
         if not node or node.failure:
@@ -219,6 +231,11 @@ class Explorer:
         outline = self._check.workspace.outline(seed.call.path)
         names = (n.id for n in ast.walk(outline.tree) if isinstance(n, ast.Name)) if outline else ()
         return not seed.call.grid and seed.call.function not in names
+
+
+def _all_at_once(conditions: list[Condition]) -> Iterator[Decision]:
+    """The sizes that give several tiles, as far as they are known when it is asked."""
+    yield from [Decision("size", "", all_of(conditions))] if conditions else ()
 
 
 def _is_faulty(demands: Demands) -> bool:

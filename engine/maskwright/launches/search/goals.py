@@ -39,7 +39,7 @@ def other_sides(
 
 
 def tiles(demands: Demands) -> Iterator[Decision]:
-    """Several tiles and a ragged last one, for each size that a grid rounds down."""
+    """Several tiles and a ragged last one, for each size that a grid or a loop goes over."""
     roles = demands.family.roles.items()
     longest = [largest_of(n, role) for n, role in roles if role.kind in ("offsets", "lengths")]
     for size, tile in demands.floors:
@@ -47,8 +47,7 @@ def tiles(demands: Demands) -> Iterator[Decision]:
             yield Decision("size", "", ~any_of(((size % tile).equals(0), size.below(tile * 2))))
         elif longest and not is_free(tile):  # host code has read it, as it does the longest length
             yield Decision("size", "", all_of(each.equals(tile * 2 + 3) for each in longest))
-    for trips in demands.single_trips:
-        yield Decision("size", "", trips)
+    yield from (Decision("size", "", each) for each in demands.singles)
 
 
 def edges(demands: Demands, files: Workspace) -> Iterator[Decision]:

@@ -129,7 +129,7 @@ def _refused(refusal: CompileFailure, path: str, files: Workspace) -> Rejection:
     nearest = sorted(refusal.constants, key=lambda name: found.names.get(name, sys.maxsize))
     found.sizes = {name: refusal.constants[name] for name in nearest}
     found.constants = {name: v for name, v in refusal.values.items() if name in found.names}
-    found.is_misspelt = found.is_a(NameError)
+    found.is_misspelt = found.is_a(NameError, BadArguments)
     return found
 
 

@@ -1,5 +1,6 @@
 """Finds the tests that lead to a file's kernels, by following names up through its importers."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,8 +10,9 @@ from pathlib import Path
 from maskwright.workspace.imports import ImportIndex, Module
 from maskwright.workspace.walk import is_test_file
 
-_FARTHEST = 5  # files between a kernel and a test
+_FARTHEST = 8  # files between a kernel and a test
 _MOST_TEST_FILES = 6
+_OUTER_FOLDER = 0.6  # the worth of its name, against that of the one inside it
 _TEST = re.compile(r"def test|class Test")
 
 
@@ -34,8 +36,9 @@ def candidates(index: ImportIndex, path: str, root: str, kernels: set[str]) -> l
     frontier = {own: own.spread({kernel: {kernel} for kernel in kernels})}
     found = list(_tests_in(own, frontier[own], 0))
     known: dict[Module, dict[str, set[str]]] = defaultdict(dict)
-    has_tests = any(is_test_file(each.path) and _TEST.search(each.text) for each in others)
-    for distance in range(1, _FARTHEST * has_tests + 1):
+    tests = (each.path for each in others if is_test_file(each.path) and _TEST.search(each.text))
+    likeness = {each: _name_similarity(path, each, root) for each in tests}
+    for distance in range(1, _FARTHEST * bool(likeness) + 1):
         following = {}
         exported = {name for names in frontier.values() for name in names}
         for module in others:
@@ -50,15 +53,10 @@ def candidates(index: ImportIndex, path: str, root: str, kernels: set[str]) -> l
             elif news:
                 following[module] = news
         frontier = following
-        if kernels <= {kernel for each in found for kernel in each.kernels} and distance > 1:
+        is_best = any(likeness.get(each.path, 1) >= max(likeness.values()) for each in found)
+        if is_best and distance > 1 and kernels <= {k for each in found for k in each.kernels}:
             break
-    found.sort(
-        key=lambda each: (
-            each.distance > 0,
-            -_name_similarity(path, each.path, root),
-            each.distance,
-        )
-    )
+    found.sort(key=lambda each: (each.distance > 0, -likeness.get(each.path, 0), each.distance))
     return _from_few_files(found)
 
 
@@ -81,10 +79,12 @@ def _tests_in(module: Module, reach: dict[str, set[str]], distance: int) -> Iter
 
 
 def _name_similarity(path: str, test: str, root: str) -> float:
-    """1 where the test file is named after the file or its folder, and less where it adds words."""
-    source = Path(path)
+    """1 where a test is named after the file or its folder, less for other words or folders."""
     words = set(Path(test).stem.split("_")) - {"test"}
-    own, folder = set(source.stem.split("_")), set(source.parent.name.split("_"))
-    if str(source.parent) == root:
-        folder = set()
-    return max(len(words & each) / len(words | each) for each in (own, folder, own | folder))
+    parts = Path(os.path.relpath(path, root)).with_suffix("").parts[::-1]
+    own, *folders = (set(part.split("_")) for part in parts)
+    return max(
+        len(words & each) / len(words | each) * _OUTER_FOLDER**depth
+        for depth, folder in enumerate(folders or [own])
+        for each in (own, folder, own | folder)
+    )

@@ -2,8 +2,10 @@
 
 import sys
 from functools import partial
+from types import FrameType
 from typing import Any
 
+from triton.runtime import jit
 from triton.runtime.autotuner import Autotuner
 
 from maskwright import analysis
@@ -14,11 +16,12 @@ from maskwright.runtime.compat.kernels.effects import mark_repeated
 from maskwright.runtime.compat.kernels.hook import LaunchHook
 from maskwright.runtime.compat.kernels.kernel_call import KernelCall
 from maskwright.runtime.compat.kernels.tuning_hooks import TuningHooks, storages_in
-from maskwright.runtime.patches import Patches
+from maskwright.runtime.patches import Patches, returning
 from maskwright.runtime.tensors.allocation import allocation_of, next_serial
 from maskwright.runtime.tensors.host_reads import Host
 from maskwright.runtime.tensors.tracing.numbers import plain
 from maskwright.runtime.tensors.uses import only_checked
+from maskwright.workspace.origins import frames
 
 Key = tuple[Any, ...]
 
@@ -48,9 +51,18 @@ class Tuning:
     def _best_config(self, tuner: Any) -> Any:
         if "best_config" not in vars(tuner):
             raise AttributeError("best_config")
-        if tuner in self._undecided and not only_checked(sys._getframe(1)):
-            self._use_winner(tuner)
+        if tuner in self._undecided:
+            launcher, user = _launcher_around(sys._getframe(1))
+            if not only_checked(user):
+                self._use_winner(tuner)
+            elif launcher:
+                self._hook.before_launch = partial(self._use_winner_inside, launcher, tuner)
         return vars(tuner)["best_config"]
+
+    def _use_winner_inside(self, launcher: FrameType, tuner: Any) -> None:
+        self._hook.before_launch = returning(None)
+        if launcher in frames(sys._getframe()):
+            self._use_winner(tuner)
 
     def _use_winner(self, tuner: Any) -> None:
         self.consulted[tuner] = self._undecided.get(tuner, 0)
@@ -159,6 +171,18 @@ def config_label(config: Any) -> str:
     if config.num_ctas != 1:
         shown["num_ctas"] = config.num_ctas
     return ", ".join(f"{name}={value}" for name, value in shown.items() if value is not None)
+
+
+def _launcher_around(reader: FrameType) -> tuple[FrameType | None, FrameType]:
+    """The call of a project's own launcher that a frame is in, and the frame that gets its result.
+
+    A launcher keeps the winner with its binary, and a launch of that binary counts as a use.
+    """
+    launcher, user = None, reader
+    while user.f_back and isinstance(user.f_locals.get("self"), jit.KernelInterface):
+        launcher, user = user, user.f_back
+    is_launch = launcher and launcher.f_code.co_filename == jit.__file__
+    return (launcher, user) if is_launch else (None, reader)
 
 
 def _set_best_config(tuner: Any, config: Any) -> None:

@@ -1,5 +1,7 @@
 """Places Triton's compile errors in the user's source."""
 
+import dis
+import inspect
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -9,7 +11,9 @@ from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 
 from maskwright.model.launch import CompileFailure, Place
 from maskwright.runtime.compat.kernels.functions import Function, def_line, indent_of, path_of
+from maskwright.runtime.errors import BadArguments
 
+_CALL = dis.opmap["CALL_FUNCTION_EX"]  # as Triton passes a builtin's arguments on
 _EXCEPTION_REPR = re.compile(r"""(\w+)\((['"])(.*)\2\)""", re.DOTALL)
 _DIAGNOSTIC = re.compile(r"^(.+?):(\d+):\d+: error: (.*)", re.MULTILINE)
 
@@ -41,9 +45,19 @@ def failure_from(error: Exception, functions: Sequence[Function]) -> CompileFail
         return StaticAssertFailure(message, place, lines)
     failure = CompileFailure(_message(chain[-1]), place, lines)
     # Triton keeps only the text of what a statement raised, and hides the exception itself.
-    is_wrapped = isinstance(chain[-1], CompilationError) and chain[-1].__context__
-    failure.cause = type(chain[-1].__context__ if is_wrapped else chain[-1])  # type: ignore[assignment]
+    first = (isinstance(chain[-1], CompilationError) and chain[-1].__context__) or chain[-1]
+    failure.cause = BadArguments if _is_from_binding(first) else type(first)
     return failure
+
+
+def _is_from_binding(error: BaseException) -> bool:
+    """Whether it arose as arguments were matched with parameters, by `inspect` or by a call."""
+    if type(error) is not TypeError or not (last := error.__traceback__):
+        return False
+    while last.tb_next:
+        last = last.tb_next
+    code = last.tb_frame.f_code
+    return code.co_filename == inspect.__file__ or code.co_code[last.tb_lasti] == _CALL
 
 
 def is_from_verifier(error: Exception) -> bool:

@@ -51,12 +51,14 @@ class Fingerprint:
 
     def __init__(self, *roots: Any, extending: "Fingerprint | None" = None) -> None:
         self.functions: list[Function] = []  # in a stable order, without Triton's own
+        self.globals: list[tuple[dict[str, Any], str, Any]] = []  # those that the functions read
         self.lasting = True  # false where a part is known only by its identity in this process
         self.absent: Absent | None = None  # a stand-in that it reached
         self._seen: dict[int, tuple[int, Any]] = {}
         self._parts: list[str] = []
         if extending is not None:
             self.functions += extending.functions
+            self.globals += extending.globals
             self.lasting, self.absent = extending.lasting, extending.absent
             self._seen |= extending._seen
             self._parts.append(extending.digest)
@@ -144,6 +146,8 @@ class Fingerprint:
             if not _may_be_read(value, local=root in code.co_varnames):
                 self._parts.append(f"unread {root}")  # the compiler's error says that it exists
                 continue
+            if function.__globals__.get(root) is value:
+                self.globals.append((function.__globals__, root, value))
             owner = None
             for attribute in attributes:
                 if not isinstance(value, ModuleType):

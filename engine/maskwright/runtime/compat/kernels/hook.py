@@ -37,7 +37,7 @@ from maskwright.runtime.compat.kernels.launch_origins import origins_of
 from maskwright.runtime.compat.kernels.lowering import Binding, Frontend, Lowerer
 from maskwright.runtime.compat.kernels.recompile import Recompiler
 from maskwright.runtime.compat.kernels.refusals import Refusals, compile_error, expected_by
-from maskwright.runtime.patches import Patches
+from maskwright.runtime.patches import Patches, returning
 from maskwright.runtime.tensors import graphs
 from maskwright.runtime.tensors.allocation import allocation_of
 from maskwright.runtime.tensors.host_reads import Host
@@ -93,6 +93,7 @@ class LaunchHook:
         self._lowerer = Lowerer(cache)
         self._host = host
         self.assumes_winner = False  # of an autotuner, since the user's code began
+        self.before_launch: Callable[[], None] = returning(None)
         self._exposures = Exposures()
         self._sweep: Sweep | None = None
         self._benched: list[KernelCall] = []  # told already, and one is about to be made for real
@@ -196,6 +197,7 @@ class LaunchHook:
         stack: tuple[Place, ...] = (),
     ) -> None:
         """A replay passes the `stack` of its capture."""
+        self.before_launch()
         programs = _grid(plain(grid(bound) if callable(grid) else grid))
         self._waits.launching(binding.function.__name__)
         with tracing.paused():

@@ -165,8 +165,15 @@ class Recompiler:
 
     @contextmanager
     def _sources_in_place(self) -> Iterator[None]:
-        """Swap the text inside the function objects, since kernels find helpers by global name."""
+        """Swap the text inside the function objects, since kernels find helpers by global name.
+
+        The globals that they read are as at the launch.
+        """
         with Patches() as patches:
+            for scope, name, value in self.binding.fingerprint.globals:
+                if name in scope:
+                    patches.callback(scope.__setitem__, name, scope[name])
+                    scope[name] = value
             for function in self.binding.fingerprint.functions:
                 if (text := self.sources.get(path_of(function))) is not None:
                     patches.update(function, _source_attributes(function, text))
