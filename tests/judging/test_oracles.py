@@ -490,3 +490,17 @@ def test_a_call_with_several_tiles_in_its_grid_is_judged(tmp_path):
     """
     (finding,) = report_of(write(tmp_path, text), JUDGED, timeout_s=300).findings
     assert finding.code == "wrong-result" and "1024" in finding.message.replace(",", "")
+
+
+def test_summed_decays_fall_as_a_kernel_that_clamps_them_expects(tmp_path):
+    decayed = """
+    def decayed(a_cumsum):
+        return mapped(a_cumsum[:, -1:] - a_cumsum)
+
+    def decayed_ref(a_cumsum):
+        return (a_cumsum[:, -1:] - a_cumsum).exp()
+
+    # maskwright: example decayed(f32[3, 40])
+    """
+    report = judged(tmp_path, "tl.exp(tl.minimum(value.to(tl.float32), 0))", decayed)
+    assert not report.findings and passed(report)["reference"]

@@ -30,7 +30,7 @@ FOLLOWED = [
     *("t = torch.cat([x, x], 1)", "t = torch.stack([y, y], -1)", "t = x @ y.T", "t = x.half()"),
     *("t = torch.nn.functional.pad(x, (1, 2))", "t = x.chunk(2, 1)[1]", "t = torch.arange(m)"),
     *("t = x.to(torch.float16)", "t = x.cpu().cuda()", "t = y.type_as(x.half())"),
-    "scale = k**-0.5 / math.sqrt(m); n = m",
+    *("scale = k**-0.5 / math.sqrt(m); n = m", "n = int(m) + int(int(x.stride(0)))"),
     *("print(f'{m} rows'); n = m", "n = {3: 4}.get(m, m)", "t = x.unsqueeze(-1)"),
 ]
 PINNED = [

@@ -25,6 +25,7 @@ def text(body, options=""):
     ("body", "options"),
     [
         (ADDS, ""),
+        ("tl.store(x + at, tl.load(x + at + 1))", ""),
         (ADDS, ', restore_value=["y"]'),
         ("tl.atomic_add(x + at, 1.0)", ""),
         ("tl.store(y + at, tl.load(x + at)); tl.store(x + at, 0.0)", ""),

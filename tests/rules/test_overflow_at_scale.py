@@ -202,3 +202,19 @@ def test_an_option_and_a_width_that_the_users_call_does_not_have(tmp_path):
     last(floats(1, 64, 64), torch.tensor([0, 32, 64], dtype=torch.int32, device="cuda"))
     """
     checked(tmp_path, "overflow-at-scale", text)
+
+
+def test_an_axis_that_one_tile_spans_does_not_grow_past_any_tile(tmp_path):
+    text = """
+    @triton.jit
+    def kernel(state, W, BW: tl.constexpr):
+        at = tl.arange(0, BW)
+        tl.store(state + tl.program_id(0) * W + at, 0.0, at < W)
+
+    def clear(x, state_len):
+        state = x.new_empty(x.shape[-1], state_len)
+        kernel[(x.shape[-1],)](state, state_len, triton.next_power_of_2(state_len))
+
+    clear(floats(2, 64), 4)
+    """
+    checked(tmp_path, "overflow-at-scale", text)

@@ -88,3 +88,22 @@ def test_a_quotient_that_serves_as_more_than_the_grid_is_unsafe_to_change(tmp_pa
     path = write(tmp_path, KERNEL + TENSORS + lines + LAUNCH)
     [finding] = report_of(path, ("short-grid",), fixes=True).findings
     assert finding.fixes[0].unsafe
+
+
+def test_gaps_in_what_another_launch_writes_are_not_this_grids(tmp_path):
+    text = """
+    @triton.jit
+    def first(out, n):
+        at = tl.program_id(0) * 16 + tl.arange(0, 16)
+        tl.store(out + at, 1.0, at < n)
+
+    @triton.jit
+    def second(out, n):
+        at = 32 + tl.arange(0, 32)
+        tl.store(out + at, 2.0, (at < n) & (at % 16 > 1))
+
+    out = floats(64)
+    first[(2,)](out, 64)
+    second[(1,)](out, 64)
+    """
+    checked(tmp_path, "short-grid", text)

@@ -99,6 +99,7 @@ PARTS = {
         *("n = BY_TEXT.get(json.dumps(w), w)", "n = w + len({m, w, k}) % 3", "n = w + extra"),
         *("n = w + defaultdict(int, {9: 3})[w]", "n = int(w * scale * 2)", "n = max(w, 12)"),
         *("n = w + (scale > 1)", "n = w + (not (ids == 2).any())", "n = min(w, k * 10)"),
+        *("n = int(w) + int(k)", "n = w + int(ids.max().item()) % 2", "n = w + int(ids[0].item())"),
         *("n = w + (ids[0].item() > 4)", "n = w + int(ids.sum()) % 2", "n = w + k - 3"),
         *("n = w + len(torch.where(ids >= 0)[0]) - len(ids)", "n = w + (type(w) is int and w < 9)"),
         *("n = w + len(ids.unique()) - len(ids)", "n = w + (7 in ids)", "n = -(-w // 8) * 8"),

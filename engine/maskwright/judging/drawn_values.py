@@ -10,7 +10,7 @@ from maskwright.runtime.tensors.readout import Numbers
 
 Signs = Literal["usual", "positive", "negative"]
 _POSITIVE = re.compile(r"(^|_)(probs?|scales?|var|std|rstd|temperatures?|beta|dt|delta|p)($|_)")
-_NEGATIVE = re.compile(r"^(g[kv]?|A)$|(^|_)(log|logps?|logprobs?|decay)($|_)")
+_NEGATIVE = re.compile(r"^(g[kv]?|A)$|(^|_)(log|logps?|logprobs?|decay|cumsum)($|_)")
 
 
 class Inputs(NamedTuple):
@@ -35,6 +35,8 @@ class Inputs(NamedTuple):
         found, sign = self._drawn(name, shape), self._sign(name, shape)
         if sign:
             found = sign * (0.5 + 0.4 * np.tanh(found))
+        if "cumsum" in name and shape:  # of decays, which kernels may clamp
+            found = -np.sort(np.abs(found))
         found = found * self.size
         if self.nudge:
             found = found * (1 + self.nudge * self._drawn(f"nudge {name}", shape))

@@ -51,7 +51,7 @@ def _repeated(context: Context, checked: AnalysedLaunch, tuned: Tuned) -> Iterat
         for at in updated_views(launch)
         if launch.views[at].buffer.serial not in (tuned.restored or ())
     }
-    found = updates(checked, context.reach) if unrestored else []
+    found = updates(checked, context.reach, context.budget) if unrestored else []
     if not (found := [each for each in found if launch.views[each.view].buffer in unrestored]):
         return
     names = [launch.views[each.view].name for each in found]

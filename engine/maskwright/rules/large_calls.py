@@ -11,6 +11,7 @@ from maskwright.rules.size_kinds import SIZES, VARYING, CallSizes
 
 NEAR = 1024  # times a size that the user has launched
 _MOST_ROWS = 1 << 24  # of one tensor, over its batch and its lengths
+_MOST_LANES = 1 << 16  # of a tile that spans a whole axis
 _SLICES = 4  # a view is taken to be cut from a tensor this many times as wide, or as it was
 
 
@@ -27,6 +28,12 @@ def large_calls(
     conditions += (
         sizes.own(n).at_most(most) for n, most in zip(sizes.origins.grid, grid, strict=True)
     )
+    for name, size in sizes.origins.integers.items():
+        tile = sizes.own(size).atom
+        if name in sizes.origins.constexprs and tile and tile.op == "next_power_of_2":
+            conditions += [tile.args[0].at_most(_MOST_LANES)] * tile.args[0].symbols.isdisjoint(
+                fixed
+            )
     spans = {view.buffer: span_of(layout) * view.itemsize for view, layout in sizes.layouts}
     conditions.append(total(spans.values()).at_most(memory))
     for symbol in varying:

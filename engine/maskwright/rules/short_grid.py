@@ -54,7 +54,7 @@ def short_launches(
                 continue
             # Made-up lengths may not fit the grid, but a dropped remainder is the code's doing.
             origins, axes = checked.launch.origins, [0, 1, 2]
-            if run.is_invented(checked):
+            if run.is_invented(checked) or (run.has_callers and run.is_presumed):
                 axes = [axis for axis in axes if origins and origins.rounds_down(axis)]
             if found := context.remembered(
                 ("short", checked.key, axes), partial(shortfall, checked, axes, context.budget)

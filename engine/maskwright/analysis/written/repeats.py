@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 from maskwright.analysis.api import updated_views
 from maskwright.analysis.concrete.addresses import Addresses
+from maskwright.analysis.concrete.sampling import one_program, sample
 from maskwright.analysis.written.touched import Reacher, part_of
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.nodes import Access, reachable
 from maskwright.ir.ops import EXTREMES, FLOAT_CASTS, FLOAT_EXTREMES, INTEGER_CASTS, MOVES, Op
-from maskwright.model.launch import Buffer
+from maskwright.model.budget import Budget
+from maskwright.model.launch import Buffer, Launch
 from maskwright.model.region import EMPTY, Region
 from maskwright.model.results import AnalysedLaunch
 
@@ -22,6 +24,7 @@ _IDEMPOTENT = (
     | {Op.SELECT, Op.ANDI, Op.ORI, Op.ABSF, Op.ABSI, Op.CLAMPF, Op.CMPF, Op.CMPI}
 )
 _ACCUMULATING = ("add", "fadd", "xor")
+_LANES = 1 << 16
 
 
 class Update(NamedTuple):
@@ -30,7 +33,7 @@ class Update(NamedTuple):
     write: int
 
 
-def updates(checked: AnalysedLaunch, reach: Reacher) -> list[Update]:
+def updates(checked: AnalysedLaunch, reach: Reacher, budget: Budget) -> list[Update]:
     """At most one for each buffer. Raises OutOfTime and TooFragmented."""
     launch, kernel = checked.launch, kernel_of(checked.launch.ir)
     addresses = Addresses(kernel, launch)
@@ -56,7 +59,11 @@ def updates(checked: AnalysedLaunch, reach: Reacher) -> list[Update]:
         ]
         left = EMPTY if None in setting else taken.sure - Region.union(filter(None, setting))
         for write, written in writes:
-            if left & written.sure and (write is read if is_atomic else _changes(write, read)):
+            if left & written.sure and (
+                write is read
+                if is_atomic
+                else _changes(write, read) or _moves(launch, write, read, budget)
+            ):
                 found.setdefault(buffer, Update(at, index, write.index))
     return list(found.values())
 
@@ -85,6 +92,15 @@ def reliance(checked: AnalysedLaunch, buffer: Buffer, reach: Reacher) -> Relianc
             read |= touched.sure - stored
     views = Region.union(part_of(view).region for view in launch.passed if view.buffer is buffer)
     return Reliance(read, views - stored)
+
+
+def _moves(launch: Launch, write: Access, read: Access, budget: Budget) -> bool:
+    """Whether the first program stores a tile elsewhere than it loaded it, as a shift does."""
+    runs = sample(launch, [read, write], one_program((0, 0, 0)), _LANES, budget.seconds).runs
+    if write.kind != "store" or len(runs) != 2 or runs[0].active.shape != runs[1].active.shape:
+        return False
+    one, other = runs
+    return bool((one.active & other.active & (one.positions != other.positions)).any())
 
 
 def _changes(write: Access, read: Access) -> bool:

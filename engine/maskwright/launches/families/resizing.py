@@ -154,11 +154,13 @@ class Resizer:
 
     def _staying(self, first: list[Condition]) -> list[Condition]:
         alike, apart = self._demands.alike, self._apart(self._family.values)
+        axes = self._family.values.items()
         return [
             *first,
             *self._family.evidence.shapes,
             *alike,
             *apart,
+            *(Size.of(s).at_least(2) for s, n in axes if n > 1 and self._family.owner_of(s)),
             *self._kept(*self._by_weight()),
         ]
 

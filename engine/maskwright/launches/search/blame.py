@@ -100,6 +100,8 @@ def doubt_about(demands: Demands, checked: AnalysedLaunch, index: int) -> Reason
         return Why.GUESS_REMAINDER()
     if owner := next(iter(_owners(demands, intent, view) & set(demands.misfits)), None):
         return Why.GUESS_RANK(owner)
+    if not view.shape and (guessed := demands.family.evidence.guessed_ranks):
+        return Why.GUESS_RANK(guessed[0])  # it may be what is left of one with too few axes
     evidence, is_masked = demands.family.evidence, _is_masked_elsewhere(intent, view)
     if evidence.is_vouched or (evidence.asks_for_multiples and not is_masked):
         return Why.GUESS_RAGGED()

@@ -20,7 +20,7 @@ from maskwright.model.cache import Cache
 from maskwright.model.job import Job
 from maskwright.runtime.capture.missing import MissingModules
 from maskwright.runtime.capture.notebook_run import NotebookRun
-from maskwright.runtime.capture.timing_loops import with_hooks
+from maskwright.runtime.capture.rewriting import with_hooks
 from maskwright.runtime.capture.top_level import TopLevel
 from maskwright.runtime.patches import Patches
 from maskwright.workspace import notebooks

@@ -18,7 +18,7 @@ from types import CodeType, ModuleType
 from typing import Any
 from unittest import mock
 
-from maskwright.runtime.capture.timing_loops import with_hooks
+from maskwright.runtime.capture.rewriting import with_hooks
 from maskwright.runtime.capture.top_level import TopLevel
 from maskwright.runtime.patches import Patches
 from maskwright.workspace import notebooks

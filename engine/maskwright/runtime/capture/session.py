@@ -25,6 +25,7 @@ from maskwright.model.reasons import Reason, Why
 from maskwright.runtime.capture.guards import Guard
 from maskwright.runtime.capture.importer import Importer
 from maskwright.runtime.capture.missing import MissingModules
+from maskwright.runtime.capture.rewriting import AFTER_INT, BEFORE_INT
 from maskwright.runtime.capture.timing_loops import HOOK, TimingLoops
 from maskwright.runtime.capture.top_level import TopLevel
 from maskwright.runtime.compat.environment import require_libraries
@@ -74,6 +75,7 @@ class Session:
         """Only a check has guards, and imports in its own way. Other code just gets the GPU."""
         # Imported late, so that this package can say that torch or Triton is missing.
         from maskwright.runtime.compat.stand_in import standing_in
+        from maskwright.runtime.tensors.tracing.numbers import Conversion
 
         self.missing = MissingModules(self._use_missing)
         self._importer = Importer(job, cache, self.missing)
@@ -86,6 +88,8 @@ class Session:
         if not is_check:
             return
         patches.set(builtins, HOOK, partial(relay.loops.passes, self._stand_in.host.distrust))
+        conversion = Conversion()
+        patches.update(builtins, {BEFORE_INT: conversion.before, AFTER_INT: conversion.after})
         relay.guard.install(
             patches, "rocm-smi" if job.settings.target.startswith("gfx") else "nvidia-smi"
         )

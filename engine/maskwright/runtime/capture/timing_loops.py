@@ -16,29 +16,24 @@ _ALIKE_PASSES = 3
 _MOST_LAUNCHES = 2000  # a loop with fewer to come runs to its end, and its counts are whole
 
 
-def with_hooks(source: bytes, path: str) -> bytes | ast.Module:
-    """What to compile in place of the source."""
+def may_have_one(source: bytes) -> bool:
+    """A quick test, which spares most files a parse."""
     loops = _LOOP.findall(source.replace(b"\r", b"\n"))
-    if all(_seems_read(counter, body) for _, counter, body in loops):
-        return source  # which compiles several times faster than a tree
-    tree = ast.parse(source, path)
-    for node in ast.walk(tree):
-        match node:
-            case ast.For(ast.Name(name), ast.Call(ast.Name("range"))) if not _reads(node, name):
-                hook = ast.copy_location(ast.Name(HOOK, ast.Load()), node.iter)
-                node.iter = ast.copy_location(ast.Call(hook, [node.iter], []), node.iter)
-    return tree
+    return not all(_seems_read(counter, body) for _, counter, body in loops)
+
+
+def is_one(loop: ast.For) -> bool:
+    match loop:
+        case ast.For(ast.Name(counter), ast.Call(ast.Name("range"))):
+            names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
+            return not any(n.id == counter and isinstance(n.ctx, ast.Load) for n in names)
+    return False
 
 
 def _seems_read(counter: bytes, body: bytes) -> bool:
     code = _PROSE.sub(b"", body)
     is_set = re.search(rb"\b%s\s*(?:=[^=]|in\b)" % counter, code)
     return counter != b"_" and not is_set and bool(re.search(rb"(?<![\w.])%s\b" % counter, code))
-
-
-def _reads(loop: ast.For, counter: str) -> bool:
-    names = (node for node in ast.walk(loop) if isinstance(node, ast.Name))
-    return any(name.id == counter and isinstance(name.ctx, ast.Load) for name in names)
 
 
 class TimingLoops:

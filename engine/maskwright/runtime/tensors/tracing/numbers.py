@@ -222,6 +222,21 @@ class Type(type, metaclass=_AsType):
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
 
+class Conversion:
+    """Carries a traced number past `int(n)`, which must return a plain one."""
+
+    def __init__(self) -> None:
+        self._held: list[TracedInt] = []
+
+    def before(self, value: Any) -> Any:
+        self._held = [value] if is_traced(value) else []
+        return value.value if self._held else value
+
+    def after(self, result: Any) -> Any:
+        held, self._held = self._held, []
+        return held[0] if held and result is held[0].value else result
+
+
 def _for_text(number: Any) -> Any:
     """Text may be a key, or be parsed again, unless it is only shown."""
     return number.value if only_checked(caller()) else pinned(number)
