@@ -5,7 +5,7 @@ import ctypes
 import pytest
 
 from support.capture import run
-from support.sources import SCALE, Project, findings, verdicts
+from support.sources import SCALE, Project, check_text, findings, verdicts
 
 LACKING = [
     "import not_installed\nSIZE = 4 * not_installed.COUNT",
@@ -115,3 +115,14 @@ def test_a_call_is_not_blamed_for_what_a_stand_in_leaves_out(tmp_path):
     header = "import not_installed\nCONFIGS = not_installed.configs()"
     report = check(tmp_path, header, kernels=tuned.replace(", BLOCK=64", ""))
     assert (findings(report), "safe" in verdicts(report)) == ([("import-error", "info")], False)
+
+
+def test_an_outer_call_that_needs_a_missing_module_gives_way_to_an_inner_one(tmp_path):
+    outer = """
+    from not_installed_anywhere import compiled
+
+    @compiled
+    def layer(x):
+        return scale(x)
+    """
+    assert verdicts(check_text(tmp_path, SCALE, outer)) == {"safe"}

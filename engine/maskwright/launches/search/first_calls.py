@@ -43,6 +43,7 @@ class FirstCalls:
         self.is_cut_short = False
         self.uncompiled: set[str] = set()  # the kernels that no call gets to compile
         self._covered: set[str] = set()  # those to which a call that works may lead
+        self._doubted: list[tuple[Demands, Wrapper]] = []  # they count if no inner call does
 
     def count(self, hurry: bool) -> bool:
         """In a `hurry`, calls that were found for an earlier text are made again; then False."""
@@ -51,6 +52,7 @@ class FirstCalls:
         reasons = dict(meant_by_failed_examples(check))
         barred, self.tried, self.is_cut_short = set(reasons), set(), False
         left_alone = self._covered = set(barred)
+        self._doubted = []
         for wrapper in entries(check) if check.unchecked() else ():
             if wrapper.kernels.isdisjoint({each.name for each in check.unchecked()} - left_alone):
                 continue
@@ -65,6 +67,9 @@ class FirstCalls:
                 is_nearer = name in wrapper.launches and reason.why not in _IDLE
                 if name not in barred and (reasons.get(name, _NONE).why in _IDLE or is_nearer):
                     reasons[name] = reason
+        for demands, wrapper in self._doubted:
+            if not wrapper.kernels.isdisjoint(each.name for each in check.unchecked()):
+                self._keep(trials, demands, wrapper)
         for kernel in check.unchecked():
             lonely = Why.SHARED_HELPER() if returns_a_value(kernel) else _NONE
             check.explain(kernel, reasons.get(kernel.name, lonely))
@@ -114,7 +119,10 @@ class FirstCalls:
             is_begun = any(each.name in wrapper.launches for each in best.demands.attempt.kernels)
             if not best.failure or is_begun:
                 demands = trials.run(best.family, "all")
-                if not (best.failure and any(each.faulty for each in demands.attempt.checked)):
+                launches = demands.attempt.checked
+                if not wrapper.launches and launches and all(e.launch.doubt for e in launches):
+                    self._doubted.append((demands, wrapper))
+                elif not (best.failure and any(each.faulty for each in launches)):
                     self._keep(trials, demands, wrapper)
         except Interrupted:
             trials.was_interrupted = True
