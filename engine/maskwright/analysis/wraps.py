@@ -94,8 +94,7 @@ class Wraps:
     def _narrow_arguments(self, user: Node) -> Iterator[Condition]:
         """Triton passes an integer that int32 cannot hold as int64, which widens its uses."""
         operands = [each for each in user.args if each.type.is_int and each.type.bits == 32]
-        loads = {node for node in reachable(operands) if node.op is Op.LOAD}
-        for node in sorted(reachable(operands, loads), key=lambda each: each.serial):
+        for node in sorted(computed_in(*operands), key=lambda each: each.serial):
             if node.op is Op.PARAM and type(size := self._lanes.of(node)) is Size:
                 yield size.below(WRAP)
 
@@ -117,7 +116,8 @@ class Wraps:
             if type(size := lanes.values[node, lane]) is Size
         ]
         # Just at the threshold only the last sum wraps, so take the first value that comes near.
-        large = [each for each in narrow if each[1].value(numbers) >= WRAP // 4]
+        wrapped = computed_in(*(node for node, size in narrow if size.value(numbers) >= WRAP))
+        large = [e for e in narrow if e[0] in wrapped and e[1].value(numbers) >= WRAP // 4]
         if not large:
             return None
         cause, size = min(large, key=lambda each: each[0].serial)
@@ -133,6 +133,11 @@ class Wraps:
         offset = pointer.offset // pointer.view.itemsize
         margins = self._lanes.margins(access)
         return len(pointer.view.shape) < 2 or any(not is_own(m + offset) for m in margins)
+
+
+def computed_in(*values: Node) -> set[Node]:
+    """What some values are computed from, without the addresses of those that are loaded."""
+    return reachable(values, {node for node in reachable(values) if node.op is Op.LOAD})
 
 
 def span_of(layout: SymbolicLayout) -> Size:

@@ -10,12 +10,12 @@ from maskwright.analysis.assumed_origins import with_assumed_origins
 from maskwright.analysis.proofs.intent import Intent
 from maskwright.analysis.proofs.queries import Solver
 from maskwright.analysis.proofs.roles import roles_in
-from maskwright.analysis.wraps import Wrap, Wraps, span_of
+from maskwright.analysis.wraps import Wrap, Wraps, computed_in, span_of
 from maskwright.display.phrases import byte_size, listed
 from maskwright.ir.dataflow import origins
 from maskwright.ir.flatten import kernel_of
 from maskwright.ir.locations import place_of
-from maskwright.ir.nodes import Access, Node, reachable
+from maskwright.ir.nodes import Access, Node
 from maskwright.ir.ops import Op
 from maskwright.model.launch import KernelId, Launch, Place, View
 from maskwright.model.report import Note, Related, Span
@@ -121,7 +121,7 @@ class _Kernel:
         if wrap.view.dtype in ("int32", "int64"):  # no table of indices gets that large
             return ""
         for cast in _widenings(context, launch, access):
-            if wrap.cause in reachable([cast]):
+            if wrap.cause in computed_in(cast):
                 line = place_of(launch, cast.label).line
                 return f"it is widened on line {line}, after it has wrapped"
         if wrap.loaded_from:
@@ -144,8 +144,7 @@ def _line_at(context: Context, place: Place) -> str:
 
 def _widenings(context: Context, launch: Launch, access: Access) -> list[Node]:
     """The casts to 64 bits in an address that the author wrote, as against the compiler."""
-    loads = {node for node in reachable([access.pointer]) if node.op is Op.LOAD}
-    casts = (n for n in reachable([access.pointer], loads) if n.op in (Op.EXTSI, Op.EXTUI))
+    casts = (n for n in computed_in(access.pointer) if n.op in (Op.EXTSI, Op.EXTUI))
     written = (n for n in casts if "int64" in _line_at(context, place_of(launch, n.label)))
     return sorted(written, key=lambda node: node.serial)
 

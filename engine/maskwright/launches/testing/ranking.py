@@ -10,7 +10,9 @@ from pathlib import Path
 from maskwright.workspace.imports import ImportIndex, Module
 from maskwright.workspace.walk import is_test_file
 
-_FARTHEST = 8  # files between a kernel and a test
+_FAR, _FARTHEST = 5, 8  # files between a kernel and a test, or one that is named after it
+_NAMED = 0.5  # the likeness of such a name
+_MOST_USERS = 100  # modules at one distance, past which only near tests are worth the wait
 _MOST_TEST_FILES = 6
 _OUTER_FOLDER = 0.6  # the worth of its name, against that of the one inside it
 _TEST = re.compile(r"def test|class Test")
@@ -53,8 +55,12 @@ def candidates(index: ImportIndex, path: str, root: str, kernels: set[str]) -> l
             elif news:
                 following[module] = news
         frontier = following
-        is_best = any(likeness.get(each.path, 1) >= max(likeness.values()) for each in found)
-        if is_best and distance > 1 and kernels <= {k for each in found for k in each.kernels}:
+        is_done = distance >= _FAR or (
+            distance > 1 and kernels <= {k for c in found for k in c.kernels}
+        )
+        best = max((likeness.get(each.path, 1) for each in found), default=0)
+        is_promising = any(each >= _NAMED and each > best for each in likeness.values())
+        if is_done and not (is_promising and len(frontier) <= _MOST_USERS):
             break
     found.sort(key=lambda each: (each.distance > 0, -likeness.get(each.path, 0), each.distance))
     return _from_few_files(found)
