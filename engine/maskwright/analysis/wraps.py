@@ -20,6 +20,8 @@ from maskwright.model.sizes import FALSE, TRUE, Atom, Condition, Size, all_of, a
 from maskwright.model.traces import Role, SymbolicLayout
 
 WRAP = 1 << 31
+# An index or a length neither wraps by itself, nor makes up for a wrap.
+_LEAST_LOADED, _MOST_LOADED = -(1 << 20), 1 << 28
 _MAY_WRAP = (Op.ADDI, Op.SUBI, Op.MULI, Op.SHLI, Op.TRUNCI)
 
 
@@ -105,6 +107,8 @@ class Wraps:
             seen.update(new)
             found += (lanes.facts.get(symbol, TRUE) for symbol in new)
         loads = [load for atom, load in lanes.loads.items() if atom in seen]
+        for size in (Size.of(atom) for atom in lanes.loads if atom in seen):
+            found += size.at_least(_LEAST_LOADED), size.at_most(_MOST_LOADED)
         return found + [fact.margin.at_least(0) for fact in index_facts(lanes, loads, self._roles)]
 
     def _explained(self, access: Access, view: View, values: Mapping[Atom, int]) -> Wrap | None:

@@ -43,20 +43,15 @@ class _Found(NamedTuple):
 
 @rule("overflow-at-scale", "hint", order=3)
 def check(context: Context) -> Iterator[Violation | Note]:
-    worst: dict[KernelId, tuple[AnalysedLaunch, list[_Found]]] = {}
-    for checked in (*context.traced(*context.results.also_traced), *_untraced(context)):
-        _, known = worst.get(checked.launch.kernel, (checked, []))
-        found = [] if _is_meant(known) else _Kernel(context, checked).wraps()
-        if found and (_is_meant(found) or not known):
-            worst[checked.launch.kernel] = checked, found
-    for checked, found in worst.values():
-        for each in found:
-            yield Note(each.span, f"The offset wraps int32 {each.when}.", _LIMIT)
-        yield _finding(context, checked, found)
-
-
-def _is_meant(found: list[_Found]) -> bool:
-    return any(each.meant for each in found)
+    told, others = set[KernelId](), context.results.also_traced
+    for checked in (*context.traced(*others), *_untraced(context)):
+        if checked.launch.kernel not in told and (found := _Kernel(context, checked).wraps()):
+            told.add(checked.launch.kernel)
+            for each in found:
+                yield Note(each.span, f"The offset wraps int32 {each.when}.", _LIMIT)
+            # A variant's sizes are further from any call of the user's.
+            finding = _finding(context, checked, found)
+            yield finding._replace(severity=None) if checked in others else finding
 
 
 def _untraced(context: Context) -> Iterator[AnalysedLaunch]:

@@ -62,7 +62,9 @@ class CallSizes:
         return [
             (
                 view,
-                SymbolicLayout((*map(self.own, layout.shape),), (*map(self.own, layout.strides),)),
+                layout._replace(
+                    shape=(*map(self.own, layout.shape),), strides=(*map(self.own, layout.strides),)
+                ),
             )
             for view, layout in found
             if layout
@@ -97,6 +99,9 @@ class CallSizes:
             is_head = len(shape) > 3 or any(size.symbols & heads for size in shape[:-1])
             if found.setdefault(last, "width") == "width" and is_head:
                 found[last] = "head size"
+        for _, layout in self.layouts:
+            if (role := self.roles.get(layout.source)) and role.kind in ("offsets", "lengths"):
+                found |= dict.fromkeys(layout.shape[0].symbols - found.keys(), "batch")
         for _, layout in self.layouts:
             for symbol in sorted(layout.shape[0].symbols) if layout.shape else ():
                 if ".shape[0]" in symbol:
