@@ -220,17 +220,19 @@ def test_an_axis_that_one_tile_spans_does_not_grow_past_any_tile(tmp_path):
     checked(tmp_path, "overflow-at-scale", text)
 
 
-def test_a_loaded_length_does_not_wrap_by_itself(tmp_path):
+def test_a_loaded_start_does_not_make_up_for_a_wrap(tmp_path):
     text = """
     @triton.jit
     def kernel(x, bounds, D: tl.constexpr):
-        length = (tl.load(bounds + 1) - tl.load(bounds)).to(tl.int32)
-        row = (length // 16 * 16).to(tl.int64)
-        tl.store(x + row * D + tl.arange(0, D), 0.0, row < length)
+        start = tl.load(bounds)
+        length = (tl.load(bounds + 1) - start).to(tl.int32)
+        for tile in range(tl.cdiv(length, 16)):
+            rows = start + (tile * 16).to(tl.int64) + tl.arange(0, 16)
+            tl.store(x + rows[:, None] * D + tl.arange(0, D), 0.0)
 
     def clear(x, bounds):
         kernel[(1,)](x, bounds * 1, x.shape[1])
 
-    clear(floats(40, 64), torch.tensor([0, 40], device="cuda"))
+    clear(floats(48, 64), torch.tensor([0, 48], device="cuda"))
     """
     checked(tmp_path, "overflow-at-scale", text)
