@@ -106,10 +106,11 @@ class Wraps:
         while new := sorted(all_of(found).symbols - seen):
             seen.update(new)
             found += (lanes.facts.get(symbol, TRUE) for symbol in new)
-        loads = [load for atom, load in lanes.loads.items() if atom in seen]
-        for size in (Size.of(atom) for atom in lanes.loads if atom in seen):
+        loads = {atom: load for atom, load in lanes.loads.items() if atom in seen}
+        for size in map(Size.of, loads):
             found += size.at_least(_LEAST_LOADED), size.at_most(_MOST_LOADED)
-        return found + [fact.margin.at_least(0) for fact in index_facts(lanes, loads, self._roles)]
+        facts = index_facts(lanes, list(loads.values()), self._roles)
+        return found + [fact.margin.at_least(0) for fact in facts]
 
     def _explained(self, access: Access, view: View, values: Mapping[Atom, int]) -> Wrap | None:
         lanes, numbers = self._lanes, defaultdict(int, values)

@@ -60,7 +60,8 @@ def _tried(demands: Demands) -> set[Hashable]:
     call = demands.family.call
     features = exercised_by(*demands.attempt.checked) | options_of(call)
     features |= {each.dtype for each in call.tensors()}
-    return {(call.function, k, each) for each in features for k in (False, is_wide(demands.family))}
+    copies = {False, is_wide(demands.family)}
+    return {(call.function, copy, each) for each in features for copy in copies}
 
 
 def idle_calls(trials: Trials, function: str) -> list[Family]:

@@ -109,8 +109,7 @@ def more_general(trials: Trials, family: Family) -> Iterator[Family]:
         if each.op == ">=" and len(each.symbols) == 2 and not demands.number(each.size):
             wanted.append(each.size.at_least(APART))
     if not all(each.holds(family.values) for each in wanted):
-        kept = (each for each in demands.fitting if each.holds(family.values))
-        other = trials.resizer(demands).meeting(*demands.path, wanted=[*kept, *wanted])
+        other = trials.resizer(demands).meeting(*demands.path, wanted=[*demands.fitted, *wanted])
         yield from filter(None, [accepted(trials, other)])
 
 
@@ -121,8 +120,8 @@ def in_whole_chunks(trials: Trials, family: Family) -> Family | None:
     wanted = [size.equals(n + -n % _CHUNK) for size, n in lengths if n > _CHUNK and n % _CHUNK]
     if not (wanted and (demands := trials.accepted(family))):
         return None
-    kept = (each for each in demands.fitting if each.holds(family.values))
-    return accepted(trials, trials.resizer(demands).meeting(*demands.path, wanted=[*kept, *wanted]))
+    other = trials.resizer(demands).meeting(*demands.path, wanted=[*demands.fitted, *wanted])
+    return accepted(trials, other)
 
 
 def enlarged(trials: Trials, family: Family) -> Iterator[Family]:

@@ -43,8 +43,7 @@ class Origins:
     def counts(self) -> list[Size]:
         """The sizes and the numbers of tiles that the grid is made of."""
         atoms = dict.fromkeys(atom for size in self.grid for atom in size.factors)
-        # A quotient that is rounded up is kept as `(n - 1) // tile + 1`.
-        return [Size.of(a) + int(a.op == "//" and () in a.args[0].terms) for a in atoms]
+        return [Size.of(a) + int(a.op == "//" and _is_rounded_up(a)) for a in atoms]
 
     def rounds_down(self, axis: int) -> bool:
         """Whether the grid drops a remainder along an axis."""
@@ -92,7 +91,12 @@ def end_of(name: str, role: Role) -> Size:
 def floors_in(sizes: Iterable[Size]) -> list[tuple[Size, Size]]:
     """The dividend and divisor of each quotient that is not rounded up."""
     quotients = sorted({atom for size in sizes for atom in size.atoms if atom.op == "//"})
-    return [(q.args[0], q.args[1]) for q in quotients if () not in q.args[0].terms]
+    return [(q.args[0], q.args[1]) for q in quotients if not _is_rounded_up(q)]
+
+
+def _is_rounded_up(quotient: Atom) -> bool:
+    """Such a quotient is kept as `(n - 1) // tile + 1`."""
+    return () in quotient.args[0].terms
 
 
 def is_free(condition: Condition | Size) -> bool:

@@ -131,11 +131,16 @@ def typical_launches(results: Results, each: int) -> list[AnalysedLaunch]:
     """A few of each kernel, compiled differently where possible. All firsts come first."""
     chosen: list[tuple[int, AnalysedLaunch]] = []
     for launches in results.kernels.values():
-        unlike: dict[str, AnalysedLaunch] = {}
-        for checked in launches:
-            unlike.setdefault(code_digest(checked.launch.ir), checked)
-        chosen += enumerate(list(dict.fromkeys([*unlike.values(), *launches]))[:each])
+        chosen += enumerate(list(dict.fromkeys([*_unlike(launches), *launches]))[:each])
     return [checked for _, checked in sorted(chosen, key=lambda pair: pair[0])]
+
+
+def _unlike(launches: list[AnalysedLaunch]) -> list[AnalysedLaunch]:
+    """The first of those that are compiled alike."""
+    firsts: dict[str, AnalysedLaunch] = {}
+    for checked in launches:
+        firsts.setdefault(code_digest(checked.launch.ir), checked)
+    return list(firsts.values())
 
 
 def call_lines(checked: AnalysedLaunch) -> list[str]:
@@ -166,12 +171,8 @@ def sound_launches(context: Context, each: int) -> list[AnalysedLaunch]:
                 kernels.setdefault(checked.launch.kernel, []).append(checked)
 
     def chosen(launches: list[AnalysedLaunch]) -> list[AnalysedLaunch]:
-        unlike = {code_digest(checked.launch.ir): checked for checked in launches[::-1]}
-        others = (
-            *covering(launches, exercised_by),
-            *filter(set(unlike.values()).__contains__, launches),
-        )
-        return list(dict.fromkeys((launches[0], *others)))[:each]
+        ordered = launches[0], *covering(launches, exercised_by), *_unlike(launches)
+        return list(dict.fromkeys(ordered))[:each]
 
     turns = zip_longest(*map(chosen, kernels.values()))
     return [checked for turn in turns for checked in turn if checked and context.is_here(checked)]

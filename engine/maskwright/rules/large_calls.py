@@ -30,10 +30,9 @@ def large_calls(
     )
     for name, size in sizes.origins.integers.items():
         tile = sizes.own(size).atom
-        if name in sizes.origins.constexprs and tile and tile.op == "next_power_of_2":
-            conditions += [tile.args[0].at_most(_MOST_LANES)] * tile.args[0].symbols.isdisjoint(
-                fixed
-            )
+        is_tile = name in sizes.origins.constexprs and tile and tile.op == "next_power_of_2"
+        if tile and is_tile and tile.args[0].symbols.isdisjoint(fixed):
+            conditions.append(tile.args[0].at_most(_MOST_LANES))
     spans = {view.buffer: span_of(layout) * view.itemsize for view, layout in sizes.layouts}
     conditions.append(total(spans.values()).at_most(memory))
     for symbol in varying:

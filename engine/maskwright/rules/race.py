@@ -76,7 +76,8 @@ def _races(context: Context, checked: AnalysedLaunch) -> list[Overlap]:
     """Each buffer is sampled by itself, so that a small one gets all the programs."""
     launch, found = checked.launch, list[Overlap]()
     suspects = _suspects(kernel := kernel_of(launch.ir), checked)
-    buffers = {access: Addresses(kernel, launch).buffers(access) for access in suspects}
+    addresses = Addresses(kernel, launch)
+    buffers = {access: addresses.buffers(access) for access in suspects}
     for buffer in dict.fromkeys(view.buffer for view in launch.views):
         if accesses := [each for each in suspects if buffer in buffers[each]]:
             lanes = sum(checked.facts.accesses[access.index].lanes for access in accesses)

@@ -96,8 +96,10 @@ def reliance(checked: AnalysedLaunch, buffer: Buffer, reach: Reacher) -> Relianc
 
 def _moves(launch: Launch, write: Access, read: Access, budget: Budget) -> bool:
     """Whether the first program stores a tile elsewhere than it loaded it, as a shift does."""
+    if write.kind != "store":
+        return False
     runs = sample(launch, [read, write], one_program((0, 0, 0)), _LANES, budget.seconds).runs
-    if write.kind != "store" or len(runs) != 2 or runs[0].active.shape != runs[1].active.shape:
+    if len(runs) != 2 or runs[0].active.shape != runs[1].active.shape:
         return False
     one, other = runs
     return bool((one.active & other.active & (one.positions != other.positions)).any())

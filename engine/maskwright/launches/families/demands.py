@@ -392,6 +392,11 @@ class Demands:
         left_out = {*self._dividing, *self.family.misread, *fixed}
         return [each for each in (*self.coverage, *self.ties) if each not in left_out]
 
+    @property
+    def fitted(self) -> list[Condition]:
+        """Those of `fitting` that this call meets, and that a resized one should keep."""
+        return [each for each in self.fitting if each.holds(self.family.values)]
+
     @cached_property
     def _dividing(self) -> list[Condition]:
         return [(a % b).equals(0) for a, b in (*self.divisions, *self.floors)]

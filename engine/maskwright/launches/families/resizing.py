@@ -100,10 +100,10 @@ class Resizer:
 
     def batched(self) -> Family | None:
         """The same call with several batch items and heads, where it has one."""
-        demands = self._demands
+        if not (demands := self._demands).lone_axes:
+            return None
         wanted = (Size.of(s).equals(n) for s, n in zip(demands.lone_axes, (2, 3, 2), strict=False))
-        fitting = [*demands.path, *(c for c in demands.fitting if c.holds(self._family.values))]
-        return self.meeting(wanted=[*fitting, *wanted]) if demands.lone_axes else None
+        return self.meeting(wanted=[*demands.path, *demands.fitted, *wanted])
 
     def modest(self) -> Family | None:
         """A ragged call that is quick to compute. It takes whichever branches that leads to."""

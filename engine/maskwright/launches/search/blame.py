@@ -238,8 +238,7 @@ def failure_of(
 def _still_fits(parent: Node, child: Node) -> bool:
     """Whether other sizes keep the ties between tensors, which a failed launch cannot show."""
     values = child.family.values
-    ties = (each for each in parent.demands.fitting if each.symbols <= values.keys())
-    return all(each.holds(values) for each in ties if each.holds(parent.family.values))
+    return all(c.holds(values) for c in parent.demands.fitted if c.symbols <= values.keys())
 
 
 def _is_accident(tree: Tree, failure: Rejection, made: Decision | None) -> bool:

@@ -91,8 +91,7 @@ class Tree:
             return None
         if any(~part in family.required for part in option.conjuncts):  # it undoes a mend
             demands = demands.about(family := replace(family, required=()))
-        fitting = [each for each in demands.fitting if each.holds(family.values)]
-        found = self.trials.resizer(demands).meeting(option, wanted=fitting)
+        found = self.trials.resizer(demands).meeting(option, wanted=demands.fitted)
         return found and replace(found, required=(*family.required, option))
 
     def mended(self, start: Node, most: int, kept: Decision | None = None) -> Node:
